@@ -78,7 +78,7 @@ impl Zone {
             .all(|label| labels.next() == Some(label))
     }
 
-    fn labels_below_domain<'a>(&self, name: &'a Name) -> Option<Vec<&'a str>> {
+    pub(super) fn labels_below_domain<'a>(&self, name: &'a Name) -> Option<Vec<&'a str>> {
         let below = name
             .iter()
             .len()

@@ -1,5 +1,7 @@
 //! The cluster's records, made on demand from slim Services and endpoints. No I/O happens here.
 
+#[expect(dead_code, reason = "the resolver that caches by it comes next")]
+mod basis;
 mod labels;
 mod listing;
 mod lookup;
@@ -99,6 +101,10 @@ pub(crate) struct Zone {
     /// Which Services mention an address, for PTR and `pod` names.
     by_address: BTreeSet<(u64, Id)>,
     endpoints: usize,
+    /// Changes are numbered, for [`Zone::basis`]. This is the last one to each Service.
+    revisions: BTreeMap<Id, u64>,
+    last_change: u64,
+    last_removal: u64,
 }
 
 /// A change with its effect on the address index worked out, so that applying it is brief.
@@ -121,6 +127,9 @@ impl Zone {
             let_go: BTreeSet::new(),
             by_address: BTreeSet::new(),
             endpoints: 0,
+            revisions: BTreeMap::new(),
+            last_change: 0,
+            last_removal: 0,
         }
     }
 
@@ -190,13 +199,18 @@ impl Zone {
         let old = self.services.remove(&id);
         self.endpoints -= old.as_ref().map_or(0, |old| old.len());
         self.let_go.remove(&id);
+        self.last_change += 1;
+        self.revisions.insert(id.clone(), self.last_change);
         match change {
             Change::Hold(service) => {
                 self.endpoints += service.len();
                 self.services.insert(id, service);
             }
             Change::LetGo => _ = self.let_go.insert(id),
-            Change::Remove => {}
+            Change::Remove => {
+                self.revisions.remove(&id);
+                self.last_removal = self.last_change;
+            }
         }
         old
     }
