@@ -20,6 +20,7 @@ pub mod laws;
 mod listen;
 mod logging;
 mod metrics;
+mod panics;
 mod responder;
 mod sys;
 mod throttle;

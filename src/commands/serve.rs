@@ -21,6 +21,7 @@ use crate::cluster::Cluster;
 use crate::config::{Reloader, Settings, Source, reachable};
 use crate::input::POLL_INTERVAL;
 use crate::listen::{DnsThread, Listener, bind_tcp};
+use crate::panics::{self, supervise};
 
 pub(super) fn command() -> Command {
     with_settings(Command::new("serve").about("Run the server"))
@@ -29,6 +30,7 @@ pub(super) fn command() -> Command {
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let setup = Setup::new(matches)?;
     setup.settings.require_servable()?;
+    panics::report(setup.metrics.panics.clone());
     block_on(serve(&setup))
 }
 
@@ -178,9 +180,12 @@ fn announce(settings: &Settings, listeners: &[SocketAddr], admin: SocketAddr) ->
 async fn follow_files(mut cluster: Cluster, mut reloader: Reloader, dns: DnsThread) {
     while cluster.has_file() || reloader.has_files() {
         tokio::time::sleep(POLL_INTERVAL).await;
-        cluster.poll_file().await;
-        if let Some(settings) = reloader.poll().await {
-            dns.reload(settings).await;
-        }
+        supervise(async || cluster.poll_file().await).await;
+        supervise(async || {
+            if let Some(settings) = reloader.poll().await {
+                dns.reload(settings).await;
+            }
+        })
+        .await;
     }
 }
