@@ -40,6 +40,13 @@ upstream: [10.96.0.10]
 # What SRV records call a Deployment's pod: `ip` as in CoreDNS, or `pod`.
 # endpoint-names: ip
 
+# List every running pod of these Services, as a mesh needs.
+# publish-unready: [web]
+
+# Where podnamed runs, for `same.node` and `same.zone`. By default the zone follows from the node.
+# node: node-1
+# topology-zone: eu-1a
+
 # unready-names: false
 # authoritative: false
 # prefer: local

@@ -1,19 +1,96 @@
-//! Slim objects back to the API's JSON, which `objects` reads to the same values.
+//! Slim objects back to the API's JSON, which `objects` reads to the same values. Lists are
+//! written item by item, since a tree of the largest slice would take a hundred megabytes.
 
+use std::net::IpAddr;
+
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::objects::{ENDPOINT_NAMES, SERVICE_LABEL, UNREADY_NAMES, Update};
-use crate::zone::{Id, Kind, Port, Row, Slice, Spec};
+use super::objects::{ENDPOINT_NAMES, PUBLISH_UNREADY, SERVICE_LABEL, UNREADY_NAMES, Update};
+use crate::zone::{Id, Kind, Ports, Row, Slice, Spec};
 
-pub(crate) fn to_json(update: &Update) -> Option<Value> {
+/// The most that Kubernetes allows one endpoint.
+const MAX_ADDRESSES: usize = 100;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Object<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    metadata: Value,
+    #[serde(flatten)]
+    content: Content<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Content<'a> {
+    Service {
+        spec: ServiceSpec<'a>,
+    },
+    Slice {
+        address_type: &'static str,
+        #[serde(serialize_with = "each_port")]
+        ports: &'a Ports,
+        #[serde(serialize_with = "each_endpoint")]
+        endpoints: &'a Slice,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ServiceSpec<'a> {
+    #[serde(flatten)]
+    kind: Value,
+    ip_families: [&'static str; 1],
+    #[serde(serialize_with = "each_port")]
+    ports: &'a Ports,
+    publish_not_ready_addresses: bool,
+}
+
+#[derive(Serialize)]
+struct Port<'a> {
+    name: &'a str,
+    protocol: String,
+    port: u16,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Endpoint<'a> {
+    addresses: Vec<IpAddr>,
+    conditions: Conditions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hostname: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    zone: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target_ref: Option<Reference<'a>>,
+}
+
+#[derive(Serialize)]
+struct Conditions {
+    ready: bool,
+}
+
+#[derive(Serialize)]
+struct Reference<'a> {
+    kind: &'static str,
+    name: &'a str,
+}
+
+/// `None` for an object that is gone.
+pub(crate) fn object(update: &Update) -> Option<Object<'_>> {
     match update {
         Update::Service(id, spec) => Some(service(id, spec.as_ref()?)),
         Update::Slice(id, owned) => owned.as_ref().map(|(owner, rows)| slice(id, owner, rows)),
     }
 }
 
-fn service(id: &Id, spec: &Spec) -> Value {
-    let mut fields = match &spec.kind {
+pub(crate) fn service<'a>(id: &Id, spec: &'a Spec) -> Object<'a> {
+    let kind = match &spec.kind {
         Kind::Headless => json!({"clusterIPs": ["None"]}),
         Kind::ClusterIp(addresses) => json!({"clusterIPs": addresses}),
         Kind::ExternalName(name) => {
@@ -21,48 +98,72 @@ fn service(id: &Id, spec: &Spec) -> Value {
         }
         Kind::ExternalAddress(address) => json!({"type": "ExternalName", "externalName": address}),
     };
-    fields["ipFamilies"] = json!([if spec.ipv6_first { "IPv6" } else { "IPv4" }]);
-    fields["ports"] = ports(&spec.ports);
-    fields["publishNotReadyAddresses"] = spec.publish_unready.into();
+    let switch = |on: bool| if on { "true" } else { "false" };
     let annotations = [
-        spec.unready_names
-            .map(|on| (UNREADY_NAMES.into(), on.to_string().into())),
-        spec.endpoint_names
-            .map(|names| (ENDPOINT_NAMES.into(), names.as_str().into())),
+        (PUBLISH_UNREADY, spec.publish_unready.map(switch)),
+        (UNREADY_NAMES, spec.unready_names.map(switch)),
+        (ENDPOINT_NAMES, spec.endpoint_names.map(|it| it.as_str())),
     ];
-    let annotations: Map<_, _> = annotations.into_iter().flatten().collect();
-    json!({
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": id.name(), "namespace": id.namespace(), "annotations": annotations},
-        "spec": fields,
-    })
-}
-
-fn slice(id: &Id, owner: &Id, slice: &Slice) -> Value {
-    let ipv6 = slice.rows().any(|row| row.address.is_ipv6());
-    json!({
-        "apiVersion": "discovery.k8s.io/v1",
-        "kind": "EndpointSlice",
-        "metadata": {"name": id.name(), "namespace": id.namespace(), "labels": {SERVICE_LABEL: owner.name()}},
-        "addressType": if ipv6 { "IPv6" } else { "IPv4" },
-        "ports": ports(&slice.ports),
-        "endpoints": Value::from_iter(slice.rows().map(endpoint)),
-    })
-}
-
-fn endpoint(row: Row) -> Value {
-    let mut endpoint = json!({"addresses": [row.address], "conditions": {"ready": row.ready}});
-    if let Some(hostname) = row.hostname {
-        endpoint["hostname"] = hostname.into();
+    let annotations: Map<_, _> = (annotations.into_iter())
+        .filter_map(|(key, value)| Some((key.into(), value?.into())))
+        .collect();
+    let spec = ServiceSpec {
+        kind,
+        ip_families: [family(spec.ipv6_first)],
+        ports: &spec.ports,
+        publish_not_ready_addresses: spec.publish_not_ready_addresses,
+    };
+    Object {
+        api_version: "v1",
+        kind: "Service",
+        metadata: json!({"name": id.name(), "namespace": id.namespace(), "annotations": annotations}),
+        content: Content::Service { spec },
     }
-    if let Some(pod) = row.pod {
-        endpoint["targetRef"] = json!({"kind": "Pod", "name": pod});
-    }
-    endpoint
 }
 
-fn ports(ports: &[Port]) -> Value {
-    let port = |port: &Port| json!({"name": port.name, "protocol": port.protocol.to_ascii_uppercase(), "port": port.number});
-    ports.iter().map(port).collect()
+pub(crate) fn slice<'a>(id: &Id, owner: &Id, slice: &'a Slice) -> Object<'a> {
+    Object {
+        api_version: "discovery.k8s.io/v1",
+        kind: "EndpointSlice",
+        metadata: json!({"name": id.name(), "namespace": id.namespace(), "labels": {SERVICE_LABEL: owner.name()}}),
+        content: Content::Slice {
+            address_type: family(slice.addresses().any(|address| address.is_ipv6())),
+            ports: &slice.ports,
+            endpoints: slice,
+        },
+    }
+}
+
+fn family(ipv6: bool) -> &'static str {
+    if ipv6 { "IPv6" } else { "IPv4" }
+}
+
+fn each_endpoint<S: Serializer>(slice: &Slice, json: S) -> Result<S::Ok, S::Error> {
+    let mut rows = slice.rows().peekable();
+    json.collect_seq(std::iter::from_fn(|| {
+        let row = rows.next()?;
+        let mut addresses = vec![row.address];
+        let address = row.address;
+        while addresses.len() < MAX_ADDRESSES
+            && let Some(same) = rows.next_if(|&next| Row { address, ..next } == row)
+        {
+            addresses.push(same.address);
+        }
+        Some(Endpoint {
+            addresses,
+            conditions: Conditions { ready: row.ready },
+            hostname: row.hostname,
+            node_name: row.node,
+            zone: row.zone,
+            target_ref: row.pod.map(|name| Reference { kind: "Pod", name }),
+        })
+    }))
+}
+
+fn each_port<S: Serializer>(ports: &Ports, json: S) -> Result<S::Ok, S::Error> {
+    json.collect_seq(ports.iter().map(|port| Port {
+        name: port.name,
+        protocol: port.protocol.to_ascii_uppercase(),
+        port: port.number,
+    }))
 }

@@ -10,6 +10,7 @@ pub(crate) mod objects;
 mod publisher;
 pub(crate) mod role;
 mod saver;
+mod schema;
 mod standing;
 mod state;
 pub(crate) mod store;

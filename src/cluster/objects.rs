@@ -1,7 +1,5 @@
-//! The API's JSON, cut down on arrival.
+//! The API's objects, checked and cut down on arrival.
 
-use std::borrow::Cow;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use hickory_proto::rr::Name;
@@ -9,12 +7,17 @@ use serde::Deserialize;
 use serde_json::Value;
 use tracing::warn;
 
+use super::schema::{self, EndpointSlice, Service, ServiceSpec, Text};
 use crate::config::parse;
-use crate::zone::{Id, Kind, Port, Row, Slice, Spec, is_label};
+use crate::zone::{Id, Kind, Port, Ports, Slice, Spec, is_label};
 
 pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+pub(super) const PUBLISH_UNREADY: &str = "podnamed/publish-unready";
 pub(super) const UNREADY_NAMES: &str = "podnamed/unready-names";
 pub(super) const ENDPOINT_NAMES: &str = "podnamed/endpoint-names";
+
+/// As in Kubernetes.
+const MAX_SLICE_NAME: usize = 253;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Resource {
@@ -41,87 +44,6 @@ pub(super) struct Metadata {
     pub name: Option<String>,
     pub namespace: Option<String>,
     pub resource_version: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Object<Spec> {
-    metadata: FullMetadata,
-    spec: Spec,
-}
-
-#[derive(Deserialize)]
-struct FullMetadata {
-    name: String,
-    namespace: Option<String>,
-    labels: Option<Labels>,
-    annotations: Option<Annotations>,
-}
-
-#[derive(Deserialize)]
-struct Labels {
-    #[serde(rename = "kubernetes.io/service-name")]
-    service: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Annotations {
-    #[serde(rename = "podnamed/unready-names")]
-    unready_names: Option<Value>,
-    #[serde(rename = "podnamed/endpoint-names")]
-    endpoint_names: Option<Value>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ServiceSpec {
-    r#type: Option<String>,
-    #[serde(rename = "clusterIP")]
-    cluster_ip: Option<String>,
-    #[serde(rename = "clusterIPs")]
-    cluster_ips: Option<Vec<String>>,
-    external_name: Option<String>,
-    ip_families: Option<Vec<String>>,
-    ports: Option<Vec<ApiPort>>,
-    publish_not_ready_addresses: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct ApiPort {
-    name: Option<String>,
-    protocol: Option<String>,
-    port: Option<u16>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct EndpointSlice<'a> {
-    metadata: FullMetadata,
-    address_type: Option<String>,
-    #[serde(borrow)]
-    endpoints: Option<Vec<Endpoint<'a>>>,
-    ports: Option<Vec<ApiPort>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Endpoint<'a> {
-    addresses: Option<Vec<String>>,
-    conditions: Option<Conditions>,
-    hostname: Option<String>,
-    #[serde(borrow)]
-    target_ref: Option<Reference<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Conditions {
-    ready: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Reference<'a> {
-    kind: Option<String>,
-    #[serde(borrow, default)]
-    name: Cow<'a, str>,
 }
 
 impl Resource {
@@ -157,30 +79,28 @@ impl Metadata {
     }
 }
 
-impl FullMetadata {
+impl schema::Metadata<'_> {
     fn id(&self, namespace: &str) -> Id {
         Id::new(self.namespace.as_deref().unwrap_or(namespace), &self.name)
     }
 }
 
-fn service(
-    Object { metadata, spec }: Object<ServiceSpec>,
-    namespace: &str,
-) -> Result<Update, String> {
+fn service(Service { metadata, spec }: Service, namespace: &str) -> Result<Update, String> {
     let id = metadata.id(namespace);
     require_label("name", id.name())?;
     require_label("namespace", id.namespace())?;
     let annotations = metadata.annotations.unwrap_or_default();
     let spec = Spec {
         kind: kind(&spec)?,
-        ipv6_first: spec
-            .ip_families
-            .iter()
-            .flatten()
-            .next()
-            .is_some_and(|family| family == "IPv6"),
-        ports: ports(spec.ports),
-        publish_unready: spec.publish_not_ready_addresses.unwrap_or(false),
+        ipv6_first: spec.ip_families.first().is_some_and(|it| &**it == "IPv6"),
+        ports: ports(&id, &spec.ports),
+        publish_not_ready_addresses: spec.publish_not_ready_addresses.unwrap_or(false),
+        publish_unready: annotation(
+            &id,
+            PUBLISH_UNREADY,
+            annotations.publish_unready,
+            parse::switch,
+        ),
         unready_names: annotation(&id, UNREADY_NAMES, annotations.unready_names, parse::switch),
         endpoint_names: annotation(&id, ENDPOINT_NAMES, annotations.endpoint_names, str::parse),
     };
@@ -207,15 +127,12 @@ fn kind(spec: &ServiceSpec) -> Result<Kind, String> {
             Err(_) => parse::name(target).map(|name: Name| Kind::ExternalName(name.into())),
         };
     }
-    let listed = spec
-        .cluster_ips
-        .as_deref()
-        .filter(|listed| !listed.is_empty());
+    let listed = Some(&*spec.cluster_ips).filter(|listed| !listed.is_empty());
     match listed.unwrap_or(spec.cluster_ip.as_slice()) {
         [] => Err("it has no spec.clusterIP; give it an address, or None".into()),
-        [first, ..] if first == "None" => Ok(Kind::Headless),
+        [first, ..] if &**first == "None" => Ok(Kind::Headless),
         addresses => {
-            let parse = |text: &String| {
+            let parse = |Text(text): &Text| {
                 text.parse()
                     .map_err(|_| format!("the cluster IP {text:?} is no IP address"))
             };
@@ -245,59 +162,38 @@ fn annotation<T>(
         .ok()
 }
 
-/// A port without a number stands for all ports, which no SRV record can say.
-fn ports(ports: Option<Vec<ApiPort>>) -> Box<[Port]> {
-    let slim = |port: ApiPort| {
+/// A port without a number stands for all ports, which no SRV record can say. The API server does
+/// not check the numbers in a slice.
+fn ports(object: &Id, ports: &[schema::Port]) -> Ports {
+    let mut numbers = ports.iter().filter_map(|port| port.port);
+    if let Some(port) = numbers.find(|&number| u16::try_from(number).is_err()) {
+        warn!(%object, port, "ignoring a port that is not between 0 and 65535");
+    }
+    let usable = ports.iter().filter_map(|port| {
         Some(Port {
-            number: port.port?,
-            name: port.name.unwrap_or_default().to_ascii_lowercase().into(),
-            protocol: port
-                .protocol
-                .as_deref()
-                .unwrap_or("TCP")
-                .to_ascii_lowercase()
-                .into(),
+            number: port.port?.try_into().ok()?,
+            name: port.name.as_deref().unwrap_or_default(),
+            protocol: port.protocol.as_deref().unwrap_or("TCP"),
         })
-    };
-    ports.into_iter().flatten().filter_map(slim).collect()
+    });
+    usable.collect()
 }
 
 fn slice(slice: EndpointSlice, namespace: &str) -> Result<Update, String> {
     let id = slice.metadata.id(namespace);
     require_label("namespace", id.namespace())?;
+    if id.name().len() > MAX_SLICE_NAME {
+        return Err(format!("its name is over {MAX_SLICE_NAME} bytes"));
+    }
     let service = slice.metadata.labels.and_then(|labels| labels.service);
-    let Some(service) = service.filter(|_| slice.address_type.as_deref() != Some("FQDN")) else {
+    let has_addresses = slice.address_type.as_deref() != Some("FQDN");
+    let Some(service) = service.filter(|name| has_addresses && is_label(name)) else {
         return Ok(Update::Slice(id, None));
     };
-    let mut skipped = None;
-    let mut rows = Vec::new();
-    for endpoint in slice.endpoints.iter().flatten() {
-        let pod = (endpoint.target_ref.as_ref())
-            .filter(|target| target.kind.as_deref().is_none_or(|kind| kind == "Pod"))
-            .map(|target| &*target.name);
-        let ready = endpoint
-            .conditions
-            .as_ref()
-            .and_then(|conditions| conditions.ready);
-        let hostname = endpoint.hostname.as_deref().filter(|name| !name.is_empty());
-        skipped = skipped.or(hostname.filter(|name| !is_label(name)));
-        let hostname = hostname.filter(|name| is_label(name));
-        for address in endpoint.addresses.iter().flatten() {
-            match address.parse::<IpAddr>() {
-                Ok(address) => rows.push(Row {
-                    address,
-                    ready: ready.unwrap_or(true),
-                    pod,
-                    hostname,
-                }),
-                Err(_) => skipped = Some(address),
-            }
-        }
-    }
-    if let Some(value) = skipped {
+    if let Some(value) = slice.endpoints.skipped {
         warn!(slice = %id, value, "ignoring an endpoint's address or hostname that is not valid");
     }
     let service = Id::new(id.namespace(), &service);
-    let slice = Arc::new(Slice::new(ports(slice.ports), rows));
+    let slice = Arc::new(slice.endpoints.rows.finish(ports(&id, &slice.ports)));
     Ok(Update::Slice(id, Some((service, slice))))
 }

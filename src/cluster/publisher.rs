@@ -14,7 +14,6 @@ use crate::zone::{Change, Id, Rules, Scope, SharedZone, Standing, Zone};
 pub(crate) struct Publisher {
     pub zone: Arc<SharedZone>,
     pub metrics: Arc<Metrics>,
-    rules: Rules,
     store: RefCell<Store>,
     standings: watch::Sender<()>,
     /// The scopes that keep `/readyz` waiting.
@@ -32,7 +31,6 @@ impl Publisher {
         Self {
             zone: Arc::new(SharedZone::new(Zone::new(rules.clone(), scopes))),
             metrics,
-            rules: rules.clone(),
             store: RefCell::new(Store::new(max_endpoints)),
             standings: watch::Sender::new(()),
             awaited: RefCell::new(scopes.into()),
@@ -68,7 +66,7 @@ impl Publisher {
         let outcome = updates
             .into_iter()
             .try_for_each(|update| store.apply(update));
-        for (id, change) in store.take_changes(&self.rules) {
+        for (id, change) in store.take_changes() {
             self.announce(&id, &change);
             self.zone.apply(id, change);
         }
@@ -80,7 +78,7 @@ impl Publisher {
     pub(super) fn replace(&self, scope: &Scope, listed: Store) {
         let mut store = self.store.borrow_mut();
         store.replace(scope, listed);
-        let changes = store.take_changes(&self.rules);
+        let changes = store.take_changes();
         if changes.len() > 0 {
             self.zone
                 .apply_all(changes.inspect(|(id, change)| self.announce(id, change)));

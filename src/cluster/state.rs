@@ -87,8 +87,9 @@ impl StateFile {
             out,
             r#"{{"apiVersion":"v1","kind":"List","podnamed":{provenance},"items":["#
         )?;
-        for (index, object) in objects.iter().filter_map(export::to_json).enumerate() {
-            write!(out, "{}\n{object}", if index == 0 { "" } else { "," })?;
+        for (index, object) in objects.iter().filter_map(export::object).enumerate() {
+            writeln!(out, "{}", if index == 0 { "" } else { "," })?;
+            serde_json::to_writer(&mut out, &object)?;
         }
         writeln!(out, "\n]}}")?;
         let file = out.into_inner()?;

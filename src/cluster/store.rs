@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::objects::Update;
-use crate::zone::{Change, Id, Rules, Scope, Service, Slice, Spec};
+use crate::zone::{Change, Id, Objects, Scope, Slice, Spec};
 
 /// Objects without endpoints take memory too, so their number is bounded as well.
 const MIN_OBJECT_LIMIT: usize = 20_000;
@@ -214,10 +214,7 @@ impl Store {
     }
 
     /// What the zone must do to catch up.
-    pub fn take_changes<'a>(
-        &'a mut self,
-        rules: &'a Rules,
-    ) -> impl ExactSizeIterator<Item = (Id, Change)> + 'a {
+    pub fn take_changes(&mut self) -> impl ExactSizeIterator<Item = (Id, Change)> {
         std::mem::take(&mut self.changed).into_iter().map(|id| {
             let change = match self.groups.get(&id) {
                 Some(Group { spec: Some(_), .. }) if self.let_go.contains(&id) => Change::LetGo,
@@ -227,12 +224,8 @@ impl Store {
                     },
                 ) => {
                     let slices = group.held().map(|(_, slice)| slice.clone()).collect();
-                    Change::Hold(Arc::new(Service::new(
-                        id.clone(),
-                        spec.clone(),
-                        slices,
-                        rules,
-                    )))
+                    let spec = spec.clone();
+                    Change::Hold(Objects { spec, slices })
                 }
                 _ => Change::Remove,
             };

@@ -118,7 +118,9 @@ impl Given {
         items: Vec<String>,
         origin: Origin,
     ) -> Result<(), Error> {
-        if self.values.contains_key(setting.key) {
+        // The downward API gives an empty value for a label that the pod lacks.
+        let is_absent_label = setting.key == "topology-zone" && items == [""];
+        if self.values.contains_key(setting.key) || is_absent_label {
             return Ok(());
         }
         let items = split(setting, items);

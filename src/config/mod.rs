@@ -25,7 +25,7 @@ pub(crate) use table::{SETTINGS, Setting, Shape};
 
 use crate::forward::RouteTable;
 use crate::hosts::Hosts;
-use crate::zone::Rules;
+use crate::zone::{Location, Rules};
 
 /// A wrong setting: which, its value, where that came from, and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -89,6 +89,11 @@ impl Settings {
                 ttl: given.one("ttl", parse::ttl)?,
                 endpoint_names: given.one("endpoint-names", str::parse)?,
                 unready_names: switch(&given, "unready-names")?,
+                publish_unready: given.list("publish-unready", str::parse)?,
+                location: Location {
+                    node: given.optional("node", parse::node)?,
+                    zone: given.optional("topology-zone", parse::topology_zone)?,
+                },
                 authoritative: switch(&given, "authoritative")?,
                 max_records: Rules::MAX_RECORDS,
                 prefer_upstream: given

@@ -125,6 +125,24 @@ pub(super) fn label(text: &str) -> Result<String, String> {
     }
 }
 
+pub(super) fn node(text: &str) -> Result<Box<str>, String> {
+    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    match text.len() <= 253 && text.bytes().all(allowed) {
+        true => Ok(text.into()),
+        false => Err("no node has such a name; pass the pod's spec.nodeName".into()),
+    }
+}
+
+pub(super) fn topology_zone(text: &str) -> Result<Box<str>, String> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    match text.len() <= 63 && text.bytes().all(allowed) {
+        true => Ok(text.into()),
+        false => {
+            Err("no zone has such a name; pass the node's label topology.kubernetes.io/zone".into())
+        }
+    }
+}
+
 pub(super) fn route(text: &str) -> Result<(Name, Address), String> {
     let (suffix, address) = text
         .split_once('=')

@@ -42,12 +42,13 @@ pub fn objects(text: &str) {
     for variables in [
         &[][..],
         &[("ENDPOINT_NAMES", "pod"), ("UNREADY_NAMES", "true")],
+        &[("PUBLISH_UNREADY", "*"), ("NODE", "p")],
     ] {
         let settings = settings_with(variables);
         let read = |text: &str| file::parse(text, &settings.selection.or(Scope::All), 1000);
         let Ok(mut store) = read(text) else { return };
-        let saved =
-            serde_json::Value::from_iter(store.snapshot().iter().filter_map(export::to_json));
+        let held = store.snapshot();
+        let saved = serde_json::json!(Vec::from_iter(held.iter().filter_map(export::object)));
         let zone = zone_of(&mut store, &settings.rules);
         zone.records()
             .for_each(|record| assert_leads_somewhere(&zone, &record));
@@ -62,7 +63,7 @@ pub fn objects(text: &str) {
 pub(super) fn zone_of(store: &mut Store, rules: &Rules) -> Zone {
     let mut zone = Zone::new(rules.clone(), &[Scope::All]);
     zone.set_standing(&Scope::All, Standing::Current);
-    for (id, change) in store.take_changes(rules) {
+    for (id, change) in store.take_changes() {
         zone.apply(id, change);
     }
     zone

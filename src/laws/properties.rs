@@ -52,9 +52,9 @@ fn service() -> impl Strategy<Value = Value> {
 
 fn slice() -> impl Strategy<Value = Value> {
     let label = || option::of(select(LABELS));
-    let endpoint = (select(ADDRESSES), any::<Option<bool>>(), label(), label()).prop_map(|(address, ready, pod, hostname)| {
+    let endpoint = (select(ADDRESSES), any::<Option<bool>>(), label(), label(), label()).prop_map(|(address, ready, pod, hostname, place)| {
         let pod = pod.map(|name| json!({"kind": "Pod", "name": name}));
-        json!({"addresses": [address], "conditions": {"ready": ready}, "targetRef": pod, "hostname": hostname})
+        json!({"addresses": [address], "conditions": {"ready": ready}, "targetRef": pod, "hostname": hostname, "nodeName": place, "zone": place})
     });
     (0..3, option::weighted(0.9, select(SERVICES)), vec(endpoint, 0..5), ports()).prop_map(|(name, service, endpoints, ports)| {
         let metadata = json!({"name": format!("s{name}"), "namespace": "n", "labels": {"kubernetes.io/service-name": service}});
@@ -223,7 +223,7 @@ proptest! {
                 true => watched.replace(&Scope::All, list(&truth)),
                 false => watched.apply(update(object, *deleted)).unwrap(),
             }
-            watched.take_changes(&rules).for_each(|(id, change)| zone.apply(id, change));
+            watched.take_changes().for_each(|(id, change)| zone.apply(id, change));
         }
         let fresh = zone_of(&mut list(&truth), &rules);
         prop_assert_eq!(Vec::from_iter(zone.records()), Vec::from_iter(fresh.records()));

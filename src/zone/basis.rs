@@ -34,7 +34,7 @@ impl Zone {
                 let revision = self.revisions.get(&Id::new(namespace, service));
                 // A Service that is absent may have come and gone since the last look.
                 let revision = revision.copied().unwrap_or(self.last_removal);
-                (revision, self.standing(namespace))
+                (revision.max(self.last_relocation), self.standing(namespace))
             }
             Some([namespace, "svc"]) => (self.last_change, self.standing(namespace)),
             Some([address, namespace, "pod"]) => (

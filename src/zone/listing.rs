@@ -37,12 +37,17 @@ impl Zone {
         let rules = &self.rules;
         let below = |label: &str| service.name(Some(label), rules);
         let mut names = vec![service.name(None, rules)];
-        for (row, _) in service
-            .endpoints()
-            .flat_map(|endpoint| endpoint.named_rows())
-        {
+        for row in service.slices.iter().flat_map(|slice| slice.rows()) {
             names.extend(Label::ALL.map(|kind| below(&kind.of(&row)?)));
         }
+        // The other names for an area would only repeat these, or the Service's own.
+        let zones: BTreeSet<_> = service.listed_rows().filter_map(|row| row.zone).collect();
+        let pinned = |zone: &str| format!("{}.pin._zone", zone.to_ascii_lowercase());
+        let areas = (zones.into_iter().map(pinned))
+            .chain(self.here.zone.as_ref().map(|_| "same.zone".into()))
+            .chain(self.here.node.as_ref().map(|_| "same.node".into()));
+        let own = [service.id.name(), service.id.namespace(), "svc"];
+        names.extend(areas.map(|area| rules.name(area.split('.').chain(own))));
         for port in service.listed_ports() {
             let protocol = below(&format!("_{}", port.protocol));
             let label = format!("_{}", port.name);
@@ -54,7 +59,7 @@ impl Zone {
                 .iter()
                 .map(|&address| below(&kube_dns_hash(address))),
         );
-        for address in service.addresses() {
+        for address in service.addresses_beyond(None) {
             names.push(Some(address.into()));
             names.push(rules.name([&dashed(address), service.id.namespace(), "pod"]));
         }

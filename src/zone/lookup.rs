@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use hickory_proto::rr::rdata::{PTR, TXT};
 use hickory_proto::rr::{Name, RData, RecordType};
 
-use super::labels::undashed;
+use super::labels::{is_wildcard, undashed};
 use super::{Id, Kind, Scope, Service, Standing, Zone};
 use crate::answer::{Found, Verdict, addresses_of_type, reversed_address};
 
@@ -27,8 +27,6 @@ impl Zone {
             return Verdict::Forward;
         };
         let (found, standing) = match labels.as_slice() {
-            // Older cluster DNS takes it for a wildcard.
-            labels if labels.contains(&"*") => return Verdict::Forward,
             [below @ .., namespace, "svc"] => match self.standing(namespace) {
                 None => return Verdict::Forward,
                 Some(Standing::Awaited) if wanted == RecordType::SRV => return Verdict::Wait,
@@ -126,24 +124,18 @@ impl Zone {
         wanted: RecordType,
         standing: Standing,
     ) -> Option<Found> {
+        let has_wildcard = is_wildcard(namespace) || labels.iter().copied().any(is_wildcard);
+        let claimed = self.claims_all(standing) && !has_wildcard;
         let Some((service, below)) = labels.split_last() else {
-            let exists = || self.namespace_exists(namespace);
-            return (self.claims_all(standing)).then(|| {
-                if exists() {
-                    self.no_data()
-                } else {
-                    Found::NoName
-                }
+            return claimed.then(|| match self.namespace_exists(namespace) {
+                true => self.no_data(),
+                false => Found::NoName,
             });
         };
         let id = Id::new(namespace, service);
         match self.services.get(&id) {
-            // Some releases of CoreDNS give the alias for every name below it, and others do not.
-            Some(service) if service.is_external() && !below.is_empty() => None,
-            Some(service) => Some(service.find(below, wanted, &self.rules)),
-            None => {
-                (self.claims_all(standing) && !self.let_go.contains(&id)).then_some(Found::NoName)
-            }
+            Some(service) => service.find(below, wanted, &self.rules, &self.here),
+            None => (claimed && !self.let_go.contains(&id)).then_some(Found::NoName),
         }
     }
 
@@ -161,7 +153,7 @@ impl Zone {
         let address = undashed(label)?;
         self.services_at(address)
             .filter(|service| service.id.namespace() == namespace)
-            .any(|service| service.at(address).any(|(row, _)| row.pod.is_some()))
+            .any(|service| service.rows_at(address).any(|row| row.pod.is_some()))
             .then(|| {
                 Found::records(
                     addresses_of_type(vec![address], wanted).collect(),
@@ -179,9 +171,7 @@ impl Zone {
         let (service, endpoint) = self
             .services_at(address)
             .filter(|service| !service.is_external())
-            .flat_map(|service| service.at(address).map(move |found| (service, found)))
-            .filter(|(_, (row, _))| row.ready && (row.pod.is_some() || row.hostname.is_some()))
-            .map(|(service, (_, endpoint))| (service, endpoint))
+            .flat_map(|service| service.hosts_at(address).map(move |host| (service, host)))
             .min_by_key(|(service, endpoint)| {
                 let headless = service.spec.kind == Kind::Headless;
                 (endpoint.hostname().is_none(), !headless, service.id.name())

@@ -9,6 +9,8 @@ mod objects;
 mod records;
 mod service;
 mod shared;
+mod slice;
+mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -19,9 +21,11 @@ use std::sync::Arc;
 use hickory_proto::rr::Name;
 
 pub(crate) use labels::is_label;
-pub(crate) use objects::{EndpointNames, Id, Kind, Port, Row, Slice, Spec};
-pub(crate) use service::Service;
+pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
+pub(crate) use service::{Objects, Service};
 pub(crate) use shared::SharedZone;
+pub(crate) use slice::{Port, Ports, Row, Slice, SliceBuilder};
+pub(crate) use topology::Location;
 
 /// The settings that shape the records.
 #[derive(Clone, Debug)]
@@ -30,6 +34,9 @@ pub(crate) struct Rules {
     pub ttl: u32,
     pub endpoint_names: EndpointNames,
     pub unready_names: bool,
+    pub publish_unready: Vec<ServicePattern>,
+    /// As the settings give it.
+    pub location: Location,
     pub authoritative: bool,
     pub prefer_upstream: bool,
     /// The most records that one answer is made from.
@@ -86,7 +93,7 @@ pub(crate) enum Standing {
 /// What becomes of one Service.
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
-    Hold(Arc<Service>),
+    Hold(Objects),
     /// It exists, but its names are cluster DNS's to answer.
     LetGo,
     Remove,
@@ -95,6 +102,8 @@ pub(crate) enum Change {
 #[derive(Clone, Debug)]
 pub(crate) struct Zone {
     pub rules: Rules,
+    /// The location of the rules, with what has been learnt since.
+    here: Location,
     scopes: Vec<(Scope, Standing)>,
     services: BTreeMap<Id, Arc<Service>>,
     let_go: BTreeSet<Id>,
@@ -105,12 +114,16 @@ pub(crate) struct Zone {
     revisions: BTreeMap<Id, u64>,
     last_change: u64,
     last_removal: u64,
+    last_relocation: u64,
 }
 
-/// A change with its effect on the address index worked out, so that applying it is brief.
+/// A change with its effects worked out, so that applying it is brief.
 struct Prepared {
     id: Id,
-    change: Change,
+    held: Option<Arc<Service>>,
+    let_go: bool,
+    /// The zone of an endpoint on podnamed's own node.
+    own_zone: Option<Box<str>>,
     gained: Vec<u64>,
     lost: Vec<u64>,
 }
@@ -118,6 +131,7 @@ struct Prepared {
 impl Zone {
     pub fn new(rules: Rules, scopes: &[Scope]) -> Self {
         Self {
+            here: rules.location.clone(),
             rules,
             scopes: scopes
                 .iter()
@@ -130,6 +144,7 @@ impl Zone {
             revisions: BTreeMap::new(),
             last_change: 0,
             last_removal: 0,
+            last_relocation: 0,
         }
     }
 
@@ -165,21 +180,39 @@ impl Zone {
     }
 
     fn prepare(&self, id: Id, change: Change) -> Prepared {
-        let addresses = |service: &Service| service.addresses().map(index_key).collect();
-        let old: BTreeSet<_> = self
-            .services
-            .get(&id)
-            .map(|old| addresses(old))
-            .unwrap_or_default();
-        let new = match &change {
-            Change::Hold(service) => addresses(service),
-            Change::LetGo | Change::Remove => BTreeSet::new(),
+        let old = self.services.get(&id).map(|old| &**old);
+        let let_go = matches!(change, Change::LetGo);
+        let held = match change {
+            Change::Hold(objects) => Some(Service::new(id.clone(), objects, &self.rules, old)),
+            Change::LetGo | Change::Remove => None,
+        };
+        let new = held.as_ref();
+        let only_in = |one: Option<&Service>, other: Option<&Service>| {
+            let addresses = one.into_iter().flat_map(|one| one.addresses_beyond(other));
+            let only = addresses.filter(|&it| !other.is_some_and(|other| other.has_address(it)));
+            only.map(index_key).collect()
+        };
+        let own_zone = || {
+            let node = self.here.node.as_deref()?;
+            let rows = new?.slices_beyond(old).flat_map(Slice::rows);
+            (rows.filter(|row| row.node == Some(node))).find_map(|row| row.zone.map(Box::from))
         };
         Prepared {
-            gained: new.difference(&old).copied().collect(),
-            lost: old.difference(&new).copied().collect(),
+            gained: only_in(new, old),
+            lost: only_in(old, new),
+            own_zone: own_zone(),
+            held: held.map(Arc::new),
+            let_go,
             id,
-            change,
+        }
+    }
+
+    /// Takes this for podnamed's own topology zone, unless the settings give one.
+    fn learn_own_zone(&mut self, zone: &str) {
+        if self.rules.location.zone.is_none() && self.here.zone.as_deref() != Some(zone) {
+            self.here.zone = Some(zone.into());
+            self.last_change += 1;
+            self.last_relocation = self.last_change;
         }
     }
 
@@ -187,10 +220,15 @@ impl Zone {
     fn commit(&mut self, prepared: Prepared) -> Option<Arc<Service>> {
         let Prepared {
             id,
-            change,
+            held,
+            let_go,
+            own_zone,
             gained,
             lost,
         } = prepared;
+        if let Some(zone) = own_zone {
+            self.learn_own_zone(&zone);
+        }
         for address in lost {
             self.by_address.remove(&(address, id.clone()));
         }
@@ -201,13 +239,13 @@ impl Zone {
         self.let_go.remove(&id);
         self.last_change += 1;
         self.revisions.insert(id.clone(), self.last_change);
-        match change {
-            Change::Hold(service) => {
+        match held {
+            Some(service) => {
                 self.endpoints += service.len();
                 self.services.insert(id, service);
             }
-            Change::LetGo => _ = self.let_go.insert(id),
-            Change::Remove => {
+            None if let_go => _ = self.let_go.insert(id),
+            None => {
                 self.revisions.remove(&id);
                 self.last_removal = self.last_change;
             }

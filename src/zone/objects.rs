@@ -1,4 +1,4 @@
-//! Services and EndpointSlices, cut down to what the records need.
+//! A Service, cut down to what the records need.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -6,6 +6,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use hickory_proto::rr::Name;
+
+use super::{Ports, is_label};
 
 /// The namespace and name of an object. A clone is one pointer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,9 +41,11 @@ impl fmt::Display for Id {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Spec {
     pub kind: Kind,
-    pub ports: Box<[Port]>,
+    pub ports: Ports,
     pub ipv6_first: bool,
-    pub publish_unready: bool,
+    pub publish_not_ready_addresses: bool,
+    /// From the annotation `podnamed/publish-unready`.
+    pub publish_unready: Option<bool>,
     /// From the annotation `podnamed/unready-names`.
     pub unready_names: Option<bool>,
     /// From the annotation `podnamed/endpoint-names`.
@@ -84,84 +88,33 @@ impl FromStr for EndpointNames {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct Port {
-    /// Empty if the port has none.
-    pub name: Box<str>,
-    /// In lower case.
-    pub protocol: Box<str>,
-    pub number: u16,
+/// Some Services, as `--publish-unready` names them. `None` stands for any.
+#[derive(Clone, Debug)]
+pub(crate) struct ServicePattern {
+    namespace: Option<Box<str>>,
+    name: Option<Box<str>>,
 }
 
-/// One address in a slice.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Row<'a> {
-    pub address: IpAddr,
-    pub ready: bool,
-    pub pod: Option<&'a str>,
-    pub hostname: Option<&'a str>,
+impl ServicePattern {
+    pub fn matches(&self, service: &Id) -> bool {
+        let fits = |part: &Option<Box<str>>, text| part.as_deref().is_none_or(|part| part == text);
+        fits(&self.namespace, service.namespace()) && fits(&self.name, service.name())
+    }
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct Slice {
-    pub ports: Box<[Port]>,
-    rows: Box<[PackedRow]>,
-    /// Every row's pod name and hostname, end to end: one allocation in place of thousands.
-    names: Box<str>,
-}
+impl FromStr for ServicePattern {
+    type Err = String;
 
-#[derive(Debug, PartialEq)]
-struct PackedRow {
-    address: IpAddr,
-    ready: bool,
-    pod_len: u8,
-    hostname_len: u8,
-    names_at: u32,
-}
-
-impl Slice {
-    /// A name over 255 bytes, which Kubernetes forbids, counts as absent.
-    pub fn new<'a>(ports: Box<[Port]>, rows: impl IntoIterator<Item = Row<'a>>) -> Self {
-        let mut names = String::new();
-        let pack = |row: Row| {
-            let names_at = names.len() as u32;
-            let [pod_len, hostname_len] = [row.pod, row.hostname].map(|name| {
-                let name = name.filter(|name| name.len() <= 255).unwrap_or_default();
-                names.push_str(name);
-                name.len() as u8
-            });
-            PackedRow {
-                address: row.address,
-                ready: row.ready,
-                pod_len,
-                hostname_len,
-                names_at,
-            }
+    fn from_str(text: &str) -> Result<Self, String> {
+        let part = |text: &str| match text {
+            "*" => Ok(None),
+            text if is_label(text) => Ok(Some(text.into())),
+            _ => Err("write a Service as NAME or NAMESPACE/NAME, in lower case, or * for all"),
         };
-        Self {
-            ports,
-            rows: rows.into_iter().map(pack).collect(),
-            names: names.into(),
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        self.rows.len()
-    }
-
-    pub fn row(&self, index: usize) -> Row<'_> {
-        let row = &self.rows[index];
-        let (pod, rest) = self.names[row.names_at as usize..].split_at(row.pod_len.into());
-        let hostname = &rest[..row.hostname_len.into()];
-        Row {
-            address: row.address,
-            ready: row.ready,
-            pod: (!pod.is_empty()).then_some(pod),
-            hostname: (!hostname.is_empty()).then_some(hostname),
-        }
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        (0..self.len()).map(|index| self.row(index))
+        let (namespace, name) = text.split_once('/').unwrap_or(("*", text));
+        Ok(Self {
+            namespace: part(namespace)?,
+            name: part(name)?,
+        })
     }
 }

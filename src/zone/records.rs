@@ -1,15 +1,17 @@
 //! The records at and below one Service's name.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use hickory_proto::rr::rdata::{CNAME, SRV};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use super::labels::kube_dns_hash;
-use super::service::{Endpoint, Service};
-use super::{Kind, Port, Rules};
+use super::labels::{is_wildcard, kube_dns_hash};
+use super::service::{Endpoint, Owners, Service};
+use super::topology::Area;
+use super::{Kind, Location, Port, Ports, Row, Rules};
 use crate::answer::{Found, addresses_of_type};
 
 /// Erlang's resolver caches only a part of a larger set.
@@ -20,100 +22,129 @@ const MAX_SRV_WITH_ADDRESSES: usize = 2_000;
 /// An SRV record's target label (`None` for the Service itself) and port.
 type Target<'a> = (Option<Cow<'a, str>>, u16);
 
+/// A port's name and protocol.
+type PortName<'a> = (&'a str, &'a str);
+
 /// What a name below a Service stands for.
 enum Node<'a> {
-    /// The Service's own name, or with a port's name and protocol `_port._protocol`.
-    Service(Option<(&'a str, &'a str)>),
-    Endpoints(Vec<Endpoint<'a>>, Vec<IpAddr>),
-    ClusterIp(IpAddr),
+    /// The Service itself, or its cluster IP's hash; with a port's name `_port._protocol`.
+    Service(Vec<IpAddr>, Option<PortName<'a>>),
+    /// The endpoints that a headless Service lists.
+    Listed(Area<'a>, Option<PortName<'a>>),
+    Endpoints(Owners<'a>),
     /// `_protocol`, which exists only for the names below it.
     Protocol,
 }
 
 impl Service {
-    /// `labels` are those of the name that precede the Service's own.
-    pub(super) fn find(&self, labels: &[&str], wanted: RecordType, rules: &Rules) -> Found {
-        let Some(node) = self.node(labels) else {
-            return Found::NoName;
-        };
-        if let Kind::ExternalName(target) = &self.spec.kind {
-            return Found::records(vec![RData::CNAME(CNAME(Name::clone(target)))], rules.ttl);
+    /// `labels` are those of the name that precede the Service's own. `None` if podnamed has no
+    /// rule for such a name.
+    pub(super) fn find(
+        &self,
+        labels: &[&str],
+        wanted: RecordType,
+        rules: &Rules,
+        here: &Location,
+    ) -> Option<Found> {
+        // Some releases of CoreDNS give the alias for every name below it, and others do not.
+        if self.is_external() && !labels.is_empty() {
+            return None;
         }
+        if let Kind::ExternalName(target) = &self.spec.kind {
+            let alias = RData::CNAME(CNAME(Name::clone(target)));
+            return Some(Found::records(vec![alias], rules.ttl));
+        }
+        let Some(node) = self.node(labels, here) else {
+            return has_known_shape(labels).then_some(Found::NoName);
+        };
         if wanted == RecordType::SRV {
-            return self.srv(self.targets(&node, rules.max_records), rules);
+            return Some(self.srv(self.targets(&node, rules.max_records), rules));
         }
         let addresses = match node {
-            Node::Service(_) => self.listed_addresses(),
-            Node::Endpoints(_, addresses) => addresses,
-            Node::ClusterIp(address) => vec![address],
+            Node::Service(addresses, _) | Node::Endpoints(Owners { addresses, .. }) => addresses,
+            Node::Listed(area, _) => (self.listed_rows())
+                .filter(|row| area.contains(row))
+                .map(|row| row.address)
+                .collect(),
             Node::Protocol => Vec::new(),
         };
         let data = addresses_of_type(addresses, wanted).take(rules.max_records);
-        Found::records(data.collect(), rules.ttl)
+        Some(Found::records(data.collect(), rules.ttl))
     }
 
-    fn node<'a>(&'a self, labels: &[&'a str]) -> Option<Node<'a>> {
+    fn node<'a>(&'a self, labels: &[&'a str], here: &'a Location) -> Option<Node<'a>> {
         let headless = self.spec.kind == Kind::Headless;
+        let whole = |port| match headless {
+            true => Node::Listed(Area::Anywhere, port),
+            false => Node::Service(self.own_addresses(), port),
+        };
         match *labels {
-            [] => (!headless || self.endpoints().next().is_some()).then_some(Node::Service(None)),
+            [] => (!headless || self.endpoints().next().is_some()).then(|| whole(None)),
             [label] if let Some(protocol) = label.strip_prefix('_') => self
                 .listed_ports()
-                .any(|port| !port.name.is_empty() && *port.protocol == *protocol)
+                .any(|port| !port.name.is_empty() && port.protocol == protocol)
                 .then_some(Node::Protocol),
-            [label] => match self.owners(label) {
-                Some(owners) => Some(Node::Endpoints(owners.endpoints, owners.addresses)),
-                None => (self.cluster_ips().iter())
+            [label] => self.owners(label).map(Node::Endpoints).or_else(|| {
+                (self.cluster_ips().iter())
                     .find(|&&address| kube_dns_hash(address) == label)
-                    .map(|&address| Node::ClusterIp(address)),
-            },
-            [name, protocol] => {
-                let wanted = (name.strip_prefix('_')?, protocol.strip_prefix('_')?);
-                let exists = self.listed_ports().any(|port| is_port(port, wanted));
-                exists.then_some(Node::Service(Some(wanted)))
-            }
-            _ => None,
+                    .map(|&address| Node::Service(vec![address], None))
+            }),
+            _ if let Some(wanted) = port_name(labels) => (self.listed_ports())
+                .any(|port| is_port(port, wanted))
+                .then(|| whole(Some(wanted))),
+            _ => Some(Node::Listed(self.area(labels, here)?, None)),
         }
     }
 
     /// The ports that have SRV records, some perhaps twice.
-    pub(super) fn listed_ports(&self) -> Box<dyn Iterator<Item = &Port> + '_> {
+    pub(super) fn listed_ports(&self) -> Box<dyn Iterator<Item = Port<'_>> + '_> {
         match self.spec.kind {
-            Kind::Headless => Box::new(self.ready_rows().flat_map(|(_, ports)| ports)),
+            Kind::Headless => Box::new(
+                (self.slices.iter())
+                    .filter(|slice| slice.rows().any(|row| self.lists(&row)))
+                    .flat_map(|slice| slice.ports.iter()),
+            ),
             _ => Box::new(self.spec.ports.iter()),
         }
     }
 
-    fn listed_addresses(&self) -> Vec<IpAddr> {
+    /// The addresses of a Service that is not headless.
+    fn own_addresses(&self) -> Vec<IpAddr> {
         match self.spec.kind {
-            Kind::Headless => self.ready_rows().map(|(address, _)| address).collect(),
             Kind::ExternalAddress(address) => vec![address],
             _ => self.cluster_ips().to_vec(),
         }
     }
 
-    fn ready_rows(&self) -> impl Iterator<Item = (IpAddr, &[Port])> {
-        let rows = self.endpoints().flat_map(|endpoint| endpoint.named_rows());
-        rows.filter(|(row, _)| row.ready)
-            .map(|(row, ports)| (row.address, ports))
-    }
-
     fn targets<'a>(&'a self, node: &Node<'a>, most: usize) -> BTreeSet<Target<'a>> {
-        let own = |wanted| {
-            numbers(&self.spec.ports, wanted)
-                .map(|port| (None, port))
-                .collect()
+        let wanted = match node {
+            Node::Service(_, wanted) | Node::Listed(_, wanted) => *wanted,
+            Node::Endpoints(_) | Node::Protocol => None,
+        };
+        // Worked out once for each slice, which may have thousands of ports.
+        let ports = vec![OnceCell::<Vec<u16>>::new(); self.slices.len()];
+        let ports_of = |slice: usize| {
+            ports[slice].get_or_init(|| numbers(&self.slices[slice].ports, wanted).collect())
+        };
+        let targets_of = |endpoint: &Endpoint<'a>, counts: &dyn Fn(&Row) -> bool| {
+            let rows = endpoint.rows().filter(|(row, _)| counts(row));
+            let slices: BTreeSet<_> = rows.map(|(_, slice)| slice).collect();
+            let label = endpoint.target();
+            (slices.into_iter().flat_map(ports_of))
+                .filter_map(move |&port| Some((Some(label.clone()?), port)))
         };
         match node {
-            Node::Service(wanted) if self.spec.kind == Kind::Headless => self
-                .endpoints()
-                .flat_map(|endpoint| targets_of(&endpoint, *wanted, true))
+            Node::Service(..) => numbers(&self.spec.ports, wanted)
+                .map(|port| (None, port))
                 .take(most)
                 .collect(),
-            Node::Service(wanted) => own(*wanted),
-            Node::ClusterIp(_) => own(None),
-            Node::Endpoints(endpoints, _) => endpoints
-                .iter()
-                .flat_map(|endpoint| targets_of(endpoint, None, false))
+            Node::Listed(area, _) => self
+                .endpoints()
+                .flat_map(|it| targets_of(&it, &|row| self.lists(row) && area.contains(row)))
+                .take(most)
+                .collect(),
+            Node::Endpoints(owners) => (owners.endpoints.iter())
+                .flat_map(|endpoint| targets_of(endpoint, &|_| true))
                 .take(most)
                 .collect(),
             Node::Protocol => BTreeSet::new(),
@@ -137,8 +168,10 @@ impl Service {
             if count <= MAX_SRV_WITH_ADDRESSES && previous.replace(label) != Some(label) {
                 let addresses = match label {
                     Some(label) => self.owners(label).map(|owners| owners.addresses),
-                    None => Some(self.listed_addresses()),
+                    None => Some(self.own_addresses()),
                 };
+                let room = rules.max_records - additionals.len();
+                let addresses = addresses.filter(|all| all.len() <= room);
                 let addresses = addresses_of_type(addresses.unwrap_or_default(), RecordType::ANY);
                 additionals
                     .extend(addresses.map(|data| Record::from_rdata(name.clone(), ttl, data)));
@@ -162,31 +195,27 @@ impl Service {
     }
 }
 
-fn targets_of<'a>(
-    endpoint: &Endpoint<'a>,
-    wanted: Option<(&'a str, &'a str)>,
-    only_ready: bool,
-) -> Vec<Target<'a>> {
-    let Some(label) = endpoint.target() else {
-        return Vec::new();
+/// Whether podnamed would have the name if it existed. Cluster DNS may have rules for other shapes.
+fn has_known_shape(labels: &[&str]) -> bool {
+    (labels.len() <= 1 || port_name(labels).is_some()) && !labels.iter().copied().any(is_wildcard)
+}
+
+fn port_name<'a>(labels: &[&'a str]) -> Option<PortName<'a>> {
+    let [name, protocol] = labels else {
+        return None;
     };
-    let rows = endpoint
-        .named_rows()
-        .filter(|(row, _)| row.ready || !only_ready);
-    rows.flat_map(|(_, ports)| numbers(ports, wanted))
-        .map(|port| (Some(label.clone()), port))
-        .collect()
+    Some((name.strip_prefix('_')?, protocol.strip_prefix('_')?))
 }
 
 /// The numbers of the wanted port, or of all. Having no port at all counts as having port 0.
-fn numbers(ports: &[Port], wanted: Option<(&str, &str)>) -> impl Iterator<Item = u16> {
+fn numbers(ports: &Ports, wanted: Option<PortName>) -> impl Iterator<Item = u16> {
     let portless = (ports.is_empty() && wanted.is_none()).then_some(0);
     let chosen = ports
         .iter()
-        .filter(move |port| wanted.is_none_or(|wanted| is_port(port, wanted)));
+        .filter(move |&port| wanted.is_none_or(|wanted| is_port(port, wanted)));
     chosen.map(|port| port.number).chain(portless)
 }
 
-fn is_port(port: &Port, (name, protocol): (&str, &str)) -> bool {
-    !name.is_empty() && *port.name == *name && *port.protocol == *protocol
+fn is_port(port: Port, (name, protocol): PortName) -> bool {
+    !name.is_empty() && port.name == name && port.protocol == protocol
 }

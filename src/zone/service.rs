@@ -2,36 +2,44 @@
 
 use std::borrow::Cow;
 use std::net::IpAddr;
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::labels::{Label, dashed};
-use super::{EndpointNames, Id, Kind, Port, Row, Rules, Slice, Spec};
+use foldhash::{HashMap, HashSet};
+
+use super::labels::{Key, Label};
+use super::{EndpointNames, Id, Kind, Row, Rules, Slice, Spec};
+
+/// The objects that a Service's records are made from.
+#[derive(Clone, Debug)]
+pub(crate) struct Objects {
+    pub spec: Arc<Spec>,
+    pub slices: Box<[Arc<Slice>]>,
+}
 
 #[derive(Debug)]
 pub(crate) struct Service {
     pub id: Id,
     pub spec: Arc<Spec>,
-    slices: Box<[Arc<Slice>]>,
-    /// Every row of every slice, ordered so that one endpoint's rows are adjacent.
-    places: Box<[Place]>,
-    /// Each label's fingerprint with the index of its place, sorted.
-    labels: Box<[(u32, u32)]>,
+    pub(super) slices: Box<[Arc<Slice>]>,
+    /// The fingerprint of each key of each row, sorted.
+    index: Box<[(u32, Place)]>,
+    len: usize,
     endpoint_names: EndpointNames,
     unready_names: bool,
+    publish_unready: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     slice: u32,
     row: u32,
 }
 
 /// One pod, else one address.
-#[derive(Clone)]
 pub(super) struct Endpoint<'a> {
     service: &'a Service,
-    places: Range<usize>,
+    /// The rows that give it its names, ordered by address.
+    places: Vec<Place>,
 }
 
 /// Who answers to a label.
@@ -41,36 +49,48 @@ pub(super) struct Owners<'a> {
 }
 
 impl Service {
-    pub fn new(id: Id, spec: Arc<Spec>, slices: Box<[Arc<Slice>]>, rules: &Rules) -> Self {
-        let mut places = Vec::with_capacity(slices.iter().map(|slice| slice.len()).sum());
-        for (slice, rows) in (0..).zip(&slices) {
-            places.extend((0..rows.len() as u32).map(|row| Place { slice, row }));
+    /// Only the slices that `previous` lacks are read, so that an event costs one slice.
+    pub(super) fn new(id: Id, objects: Objects, rules: &Rules, previous: Option<&Self>) -> Self {
+        let Objects { spec, slices } = objects;
+        let mut unread: HashMap<_, _> = slices.iter().map(Arc::as_ptr).zip(0..).collect();
+        let mut index = Vec::new();
+        if let Some(previous) = previous {
+            let take = |slice| unread.remove(&Arc::as_ptr(slice));
+            let moved_to: Vec<_> = previous.slices.iter().map(take).collect();
+            index.reserve(previous.index.len());
+            index.extend(previous.index.iter().filter_map(|&(fingerprint, place)| {
+                let slice = moved_to[place.slice as usize]?;
+                Some((fingerprint, Place { slice, ..place }))
+            }));
         }
-        let row = |place: &Place| slices[place.slice as usize].row(place.row as usize);
-        places.sort_by_key(|place| (row(place).pod, row(place).address));
-
-        let mut labels = Vec::new();
-        for (index, place) in (0..).zip(&places) {
-            let row = row(place);
-            let fingerprint = |kind: Label| Some((kind.fingerprint(&kind.of(&row)?), index));
-            labels.extend(Label::ALL.into_iter().filter_map(fingerprint));
+        let kept = index.len();
+        for slice in unread.into_values() {
+            for (row, names) in (0..).zip(slices[slice as usize].rows()) {
+                let keys = Label::ALL.iter().filter_map(|kind| kind.key_of(&names));
+                index.extend(keys.map(|key| (key.fingerprint(), Place { slice, row })));
+            }
         }
-        labels.sort_unstable();
+        index[kept..].sort_unstable();
+        // This sort finds the two sorted runs, and only merges them.
+        index.sort();
 
+        let named_by_option = || rules.publish_unready.iter().any(|some| some.matches(&id));
         Self {
-            id,
             endpoint_names: spec.endpoint_names.unwrap_or(rules.endpoint_names),
             unready_names: spec.unready_names.unwrap_or(rules.unready_names),
+            publish_unready: spec.publish_not_ready_addresses
+                || spec.publish_unready.unwrap_or_else(named_by_option),
+            len: slices.iter().map(|slice| slice.len()).sum(),
+            index: index.as_slice().into(),
+            id,
             spec,
             slices,
-            places: places.into(),
-            labels: labels.as_slice().into(),
         }
     }
 
     /// How many endpoint addresses the Service has, ready or not.
     pub fn len(&self) -> usize {
-        self.places.len()
+        self.len
     }
 
     pub(super) fn is_external(&self) -> bool {
@@ -87,32 +107,59 @@ impl Service {
         }
     }
 
-    /// Every address that may lead back to this Service.
-    pub(super) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        let rows = self.slices.iter().flat_map(|slice| slice.rows());
-        rows.map(|row| row.address)
+    /// Every address that may lead back to this Service, less those in slices that `other` has too.
+    pub(super) fn addresses_beyond<'a>(
+        &'a self,
+        other: Option<&'a Self>,
+    ) -> impl Iterator<Item = IpAddr> {
+        (self.slices_beyond(other).flat_map(Slice::addresses))
             .chain(self.cluster_ips().iter().copied())
+    }
+
+    pub(super) fn slices_beyond<'a>(
+        &'a self,
+        other: Option<&'a Self>,
+    ) -> impl Iterator<Item = &'a Slice> {
+        let shared = other.iter().flat_map(|other| &other.slices);
+        let shared: HashSet<_> = shared.map(Arc::as_ptr).collect();
+        (self.slices.iter())
+            .filter(move |slice| !shared.contains(&Arc::as_ptr(slice)))
+            .map(|slice| &**slice)
+    }
+
+    pub(super) fn has_address(&self, address: IpAddr) -> bool {
+        self.cluster_ips().contains(&address) || self.rows_at(address).next().is_some()
+    }
+
+    /// Whether the Service lists the row, as it does a ready one.
+    pub(super) fn lists(&self, row: &Row) -> bool {
+        row.ready || self.publish_unready
+    }
+
+    /// The rows that the Service lists, or would list if it were headless.
+    pub(super) fn listed_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let rows = self.slices.iter().flat_map(|slice| slice.rows());
+        rows.filter(|row| self.lists(row))
     }
 
     /// The endpoints that have names.
     pub(super) fn endpoints(&self) -> impl Iterator<Item = Endpoint<'_>> {
-        self.endpoints_of((0..self.len()).filter(|&place| self.is_named(place)))
+        let places = (0..)
+            .zip(&self.slices)
+            .flat_map(|(slice, rows)| (0..rows.len() as u32).map(move |row| Place { slice, row }));
+        self.endpoints_of(places.filter(|&place| self.is_named(place)))
     }
 
     pub(super) fn owners(&self, label: &str) -> Option<Owners<'_>> {
         Label::ALL.into_iter().find_map(|kind| {
-            let places: Vec<_> = self.claims(kind, label).collect();
+            let places: Vec<_> = self.claims(kind.parse(label)?).collect();
             let endpoints: Vec<_> = self.endpoints_of(places.iter().copied()).collect();
+            let address = |&place: &Place| self.row(place).address;
             let addresses = match kind.names_the_endpoint() {
-                true => endpoints
-                    .iter()
-                    .flat_map(Endpoint::named_rows)
-                    .map(|(row, _)| row.address)
+                true => (endpoints.iter().flat_map(|endpoint| &endpoint.places))
+                    .map(address)
                     .collect(),
-                false => places
-                    .iter()
-                    .map(|&place| self.row(place).address)
-                    .collect(),
+                false => places.iter().map(address).collect(),
             };
             (!places.is_empty()).then_some(Owners {
                 endpoints,
@@ -121,85 +168,78 @@ impl Service {
         })
     }
 
-    /// The rows with this address, named or not, each with its endpoint.
-    pub(super) fn at(&self, address: IpAddr) -> impl Iterator<Item = (Row<'_>, Endpoint<'_>)> {
-        self.candidates(Label::Dashed, &dashed(address))
-            .filter(move |&place| self.row(place).address == address)
-            .map(|place| (self.row(place), self.endpoint(place)))
+    /// The rows with this address, named or not.
+    pub(super) fn rows_at(&self, address: IpAddr) -> impl Iterator<Item = Row<'_>> {
+        self.places(Key::Address(address))
+            .map(|place| self.row(place))
     }
 
-    fn row(&self, place: usize) -> Row<'_> {
-        let Place { slice, row } = self.places[place];
-        let row = self.slices[slice as usize].row(row as usize);
-        Row {
-            ready: row.ready || self.spec.publish_unready,
-            ..row
-        }
+    /// The listed endpoints with this address that are pods or have a hostname.
+    pub(super) fn hosts_at(&self, address: IpAddr) -> impl Iterator<Item = Endpoint<'_>> {
+        self.endpoints_of(self.places(Key::Address(address)).filter(|&place| {
+            let row = self.row(place);
+            self.lists(&row) && (row.pod.is_some() || row.hostname.is_some())
+        }))
     }
 
-    fn is_named(&self, place: usize) -> bool {
-        self.unready_names || self.row(place).ready
+    fn row(&self, Place { slice, row }: Place) -> Row<'_> {
+        self.slices[slice as usize].row(row as usize)
     }
 
-    fn candidates(&self, kind: Label, label: &str) -> impl Iterator<Item = usize> + use<'_> {
-        let wanted = kind.fingerprint(label);
-        let first = self
-            .labels
-            .partition_point(|&(fingerprint, _)| fingerprint < wanted);
-        self.labels[first..]
+    fn is_named(&self, place: Place) -> bool {
+        self.unready_names || self.lists(&self.row(place))
+    }
+
+    fn places(&self, key: Key) -> impl Iterator<Item = Place> {
+        let wanted = key.fingerprint();
+        let first = (self.index).partition_point(|&(fingerprint, _)| fingerprint < wanted);
+        self.index[first..]
             .iter()
             .take_while(move |&&(fingerprint, _)| fingerprint == wanted)
-            .map(|&(_, place)| place as usize)
+            .map(|&(_, place)| place)
+            .filter(move |&place| key.kind().key_of(&self.row(place)) == Some(key))
     }
 
-    fn claims(&self, kind: Label, label: &str) -> impl Iterator<Item = usize> {
-        self.candidates(kind, label).filter(move |&place| {
-            self.is_named(place) && kind.of(&self.row(place)).as_deref() == Some(label)
-        })
+    fn claims(&self, key: Key) -> impl Iterator<Item = Place> {
+        self.places(key).filter(|&place| self.is_named(place))
     }
 
-    fn endpoint(&self, place: usize) -> Endpoint<'_> {
-        let identity = |place| {
-            let row = self.row(place);
-            row.pod.ok_or(row.address)
-        };
-        let wanted = identity(place);
-        let same = |&other: &usize| identity(other) == wanted;
-        let before = (0..place).rev().take_while(same).count();
-        let after = (place..self.len()).take_while(same).count();
-        Endpoint {
-            service: self,
-            places: place - before..place + after,
-        }
+    /// What the rows of one endpoint have in common.
+    fn identity(&self, place: Place) -> Key<'_> {
+        let row = self.row(place);
+        row.pod.map_or(Key::Address(row.address), Key::Pod)
     }
 
-    /// The endpoints of ascending places, each once.
+    /// The endpoints of named places, each once.
     fn endpoints_of(
         &self,
-        places: impl Iterator<Item = usize>,
+        places: impl Iterator<Item = Place>,
     ) -> impl Iterator<Item = Endpoint<'_>> {
-        let mut seen_up_to = 0;
-        places.filter_map(move |place| {
-            let endpoint = (place >= seen_up_to).then(|| self.endpoint(place))?;
-            seen_up_to = endpoint.places.end;
-            Some(endpoint)
+        let mut seen = HashSet::default();
+        let identities = places.map(|place| self.identity(place));
+        identities.filter(move |&key| seen.insert(key)).map(|key| {
+            let own = self
+                .claims(key)
+                .filter(|&place| self.identity(place) == key);
+            let mut places: Vec<_> = own.collect();
+            places.sort_by_key(|&place| self.row(place).address);
+            Endpoint {
+                service: self,
+                places,
+            }
         })
     }
 }
 
 impl<'a> Endpoint<'a> {
-    /// The rows that give the endpoint its names, each with its slice's ports.
-    pub fn named_rows(&self) -> impl Iterator<Item = (Row<'a>, &'a [Port])> + use<'a> {
-        let service = self.service;
-        let named = self.places.clone().filter(|&place| service.is_named(place));
-        named.map(|place| {
-            let slice = &service.slices[service.places[place].slice as usize];
-            (service.row(place), &*slice.ports)
-        })
+    /// The rows that give the endpoint its names, each with the number of its slice.
+    pub fn rows(&self) -> impl Iterator<Item = (Row<'a>, usize)> {
+        let with_slice = |&place: &Place| (self.service.row(place), place.slice as usize);
+        self.places.iter().map(with_slice)
     }
 
     pub fn hostname(&self) -> Option<&'a str> {
-        self.named_rows().find_map(|(row, _)| row.hostname)
+        self.rows().find_map(|(row, _)| row.hostname)
     }
 
     /// The one label by which SRV and PTR records name the endpoint. A label that another
@@ -209,7 +249,7 @@ impl<'a> Endpoint<'a> {
             return Some(hostname.into());
         }
         let service = self.service;
-        let rows = self.named_rows().map(|(row, _)| row);
+        let rows = self.rows().map(|(row, _)| row);
         let row = rows.min_by_key(|row| row.address.is_ipv6() != service.spec.ipv6_first)?;
         let preferred = match service.endpoint_names {
             EndpointNames::Pod => Label::Pod,
@@ -217,8 +257,10 @@ impl<'a> Endpoint<'a> {
         };
         Label::ALL[preferred as usize..].iter().find_map(|&kind| {
             let label = kind.of(&row)?;
-            let lost = |&stronger: &Label| service.claims(stronger, &label).next().is_some();
-            (!Label::ALL[..kind as usize].iter().any(lost)).then_some(label)
+            let lost = (Label::ALL[..kind as usize].iter())
+                .filter_map(|stronger| stronger.parse(&label))
+                .any(|key| service.claims(key).next().is_some());
+            (!lost).then_some(label)
         })
     }
 }

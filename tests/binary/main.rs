@@ -18,4 +18,5 @@ mod slow;
 mod stale;
 mod state;
 mod support;
+mod topology;
 mod watch;

@@ -198,6 +198,67 @@ fn annotations_override_the_options() {
 }
 
 #[test]
+fn the_annotation_publish_unready_overrides_the_option_but_not_the_service_itself() {
+    let (one, both) = ("10.1.0.1", "10.1.0.1 | 10.1.0.2");
+    for (annotation, in_spec, options, answer) in [
+        ("true", false, "", both),
+        ("false", false, "--publish-unready *", one),
+        ("false", true, "", both),
+        ("perhaps", false, "--publish-unready web", both),
+    ] {
+        let mut service = headless("web");
+        service["metadata"]["annotations"] = json!({"podnamed/publish-unready": annotation});
+        service["spec"]["publishNotReadyAddresses"] = in_spec.into();
+        let mut pods = slice("web", &["10.1.0.1", "10.1.0.2"]);
+        pods["endpoints"][1]["conditions"] = json!({"ready": false, "terminating": true});
+        let (server, _folder) = Server::holding(&[service, pods], &Upstream::silent(), options);
+        assert_eq!(server.ask("web.shop~ A"), answer, "{annotation} {options}");
+    }
+    for pattern in ["Web", "shop/", "a/b/c", "web.shop", "we*"] {
+        let mut command = podnamed(&format!("records --demo --publish-unready {pattern}"));
+        assert_refused(&mut command, &["NAMESPACE/NAME"]);
+    }
+}
+
+#[test]
+fn a_dashed_ipv6_address_is_a_host_name_and_resolves_in_every_spelling() {
+    for (address, target, other) in [
+        ("fd00:1:2::", "fd00-1-2--0", "fd00-1-2--"),
+        ("::5", "0--5", "--5"),
+        ("fd00:0:0:0:0:0:0:7", "fd00--7", "fd00-0-0-0-0-0-0-7"),
+        ("::ffff:10.1.0.1", "0--ffff-a01-1", "--ffff-a01-1"),
+    ] {
+        let objects = [headless("web"), slice("web", &[address])];
+        let (server, _folder) = Server::holding(&objects, &Upstream::silent(), "");
+        assert_eq!(
+            server.ask("web.shop~ SRV"),
+            format!("0 100 80 {target}.web.shop~")
+        );
+        let address = address.parse::<std::net::IpAddr>().unwrap().to_string();
+        for (label, below) in [
+            (target, "web.shop~"),
+            (other, "web.shop~"),
+            (target, "shop.pod.cluster.local."),
+        ] {
+            // hickory reads no name from text that begins with a dash.
+            let mut query = query(&format!("{below} AAAA"));
+            query.queries[0].name = name(below).prepend_label(label.as_bytes()).unwrap();
+            assert_eq!(summary(&server.udp().ask(&query)), address, "{label}");
+        }
+    }
+}
+
+#[test]
+fn a_port_that_no_record_can_carry_costs_only_itself() {
+    let mut pods = slice("web", &["10.1.0.1"]);
+    pods["ports"] =
+        json!([{"name": "a", "port": 70000}, {"name": "b", "port": -1}, {"name": "c", "port": 80}]);
+    let server = Api::new(&[headless("web"), pods]).watched_by(&Upstream::silent(), "");
+    assert_eq!(server.ask("web.shop~ SRV"), "0 100 80 10-1-0-1.web.shop~");
+    assert_eq!(server.logged("ignoring a port")["port"], 70000);
+}
+
+#[test]
 fn a_hostname_wins_a_label_and_the_loser_gets_a_target_that_leads_to_it() {
     let mut pods = slice("web", &["10.1.0.1", "10.1.0.2"]);
     pods["endpoints"][0]["hostname"] = "pod-10-1-0-2".into();

@@ -32,6 +32,8 @@ pub enum Label {
     Hostname,
     Address(u8, Family),
     PodName(u8),
+    /// A shape that only CoreDNS has a rule for.
+    Unknown,
 }
 
 /// Order, TTLs, priorities and weights are left out: the specification leaves them open.
@@ -53,6 +55,7 @@ pub fn all(ns: &Namespace, cluster_ips: &BTreeSet<IpAddr>) -> Vec<Question> {
     let mut labels = vec![(String::new(), Label::None)];
     labels.extend(PORTS.map(|(name, protocol)| (format!("_{name}._{protocol}."), Label::Port)));
     labels.push(("_http._udp.".to_owned(), Label::Port));
+    labels.extend(["http.tcp.", "any.", "_any._tcp."].map(|text| (text.into(), Label::Unknown)));
     labels.extend(HOSTNAMES.map(|name| (format!("{name}."), Label::Hostname)));
     labels.extend(addresses().map(|(pod, family)| {
         (

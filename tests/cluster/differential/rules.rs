@@ -111,6 +111,7 @@ fn cname_for_every_type(it: &Difference) -> bool {
 fn left_to_cluster_dns(it: &Difference) -> bool {
     let not_ours = match it.question.about {
         About::Service(..) => match it.service() {
+            Some((_, Label::Unknown)) => true,
             Some((service, label)) => service.kind == Kind::ExternalName && label != Label::None,
             None => it.theirs.code == NXDomain,
         },

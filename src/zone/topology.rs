@@ -1,0 +1,50 @@
+//! The names below a Service that choose its endpoints by topology zone or by node.
+
+use std::borrow::Cow;
+
+use super::{Row, Service};
+
+/// Where podnamed runs, as far as it knows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Location {
+    pub node: Option<Box<str>>,
+    pub zone: Option<Box<str>>,
+}
+
+/// Which endpoints a name stands for.
+#[derive(Clone, Debug)]
+pub(super) enum Area<'a> {
+    Anywhere,
+    Zone(Cow<'a, str>),
+    Node(&'a str),
+}
+
+impl Area<'_> {
+    pub fn contains(&self, row: &Row) -> bool {
+        match self {
+            Self::Anywhere => true,
+            // A zone's name may have capitals, which DNS ignores.
+            Self::Zone(zone) => row.zone.is_some_and(|own| own.eq_ignore_ascii_case(zone)),
+            Self::Node(node) => row.node == Some(node),
+        }
+    }
+}
+
+impl Service {
+    /// `labels` are those that precede the Service's own. `None` if they name no area.
+    pub(super) fn area<'a>(&self, labels: &[&str], here: &'a Location) -> Option<Area<'a>> {
+        let own_zone = here.zone.as_deref().map(|zone| Area::Zone(zone.into()));
+        let own_node = here.node.as_deref().map(Area::Node);
+        let named = |zone: &[&str]| (!zone.is_empty()).then(|| Area::Zone(zone.join(".").into()));
+        let choices = match labels {
+            [zone @ .., "pin", "_zone"] => return named(zone),
+            [zone @ .., "prefer", "_zone"] => [Some(named(zone)?), None],
+            ["same", "zone"] => [own_zone, None],
+            ["same", "node"] => [own_node, own_zone],
+            _ => return None,
+        };
+        let has_endpoints = |area: &Area| self.listed_rows().any(|row| area.contains(&row));
+        let nearest = choices.into_iter().flatten().find(has_endpoints);
+        Some(nearest.unwrap_or(Area::Anywhere))
+    }
+}
