@@ -1,11 +1,23 @@
 //! How to reach the API server: a kubeconfig, else the pod's service account.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use tower::{BoxError, ServiceBuilder};
 
 use crate::config::Error;
+
+/// A healthy watch may be silent for minutes, so the kernel finds a dead peer: within 40 s.
+const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(20);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
+const KEEP_ALIVE_TRIES: u32 = 4;
+/// A connection keeps the buffer that a list has grown.
+const MAX_BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Access {
@@ -19,14 +31,12 @@ pub(crate) struct Access {
 impl Access {
     /// Reads the credentials. Nothing is sent.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Self, Error> {
-        let mut config = load(kubeconfig).await?;
-        // Only one layer should retry.
-        config.default_retry = false;
+        let config = load(kubeconfig).await?;
         Ok(Self {
             kubeconfig: kubeconfig.map(Into::into),
             server: config.cluster_url.to_string(),
             namespace: config.default_namespace.clone(),
-            client: Client::try_from(config).map_err(|error| {
+            client: client(config).map_err(|error| {
                 Error(format!(
                     "cannot use the cluster's credentials: {}",
                     causes(&error)
@@ -46,6 +56,30 @@ impl Access {
         self.client = renewed.client;
         Ok(())
     }
+}
+
+/// kube's own client, with TCP keep-alive and without retries: only one layer should retry.
+fn client(mut config: Config) -> Result<Client, kube::Error> {
+    if config.proxy_url.is_some() {
+        config.default_retry = false;
+        return Client::try_from(config);
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_keepalive(Some(KEEP_ALIVE_AFTER));
+    tcp.set_keepalive_interval(Some(KEEP_ALIVE_INTERVAL));
+    tcp.set_keepalive_retries(Some(KEEP_ALIVE_TRIES));
+    let http = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(MAX_BUFFER_BYTES)
+        .build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
 }
 
 async fn load(path: Option<&Path>) -> Result<Config, Error> {

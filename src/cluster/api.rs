@@ -1,237 +1,259 @@
-//! The two requests that podnamed makes: list and watch.
-//!
-//! kube's `watcher` retries a failing list without growing its pause, misses a 410 that comes as
-//! the HTTP status, and takes minutes to notice a dead connection. This is the small part needed.
+//! The two requests that podnamed makes: list and watch. Both are read as they arrive.
 
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
-use hyper::StatusCode;
 use hyper::body::Bytes;
-use hyper::header::RETRY_AFTER;
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use kube::Client;
 use kube::client::Body;
-use kube::core::Request;
-use kube::core::params::{ListParams, WatchParams};
-use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tracing::debug;
 
 use super::access::causes;
-use super::objects::{Resource, SERVICE_LABEL};
-use super::store::TooManyObjects;
+use super::backoff::Backoff;
+use super::encoding::{Encoding, PROTOBUF};
+pub(crate) use super::failure::Failure;
+use super::framing::{EventReader, ListReader};
+use super::objects::Resource;
+use super::schema::{ListMetadata, SERVICE_LABEL, Status};
 use crate::zone::Scope;
 
-/// A page is held whole, so its size decides the heap.
-const PAGE_ITEMS: u32 = 50;
-/// etcd takes objects of up to 1.5 MiB, which grow as JSON.
-const MAX_EVENT_BYTES: usize = 8 << 20;
-const MAX_PAGE_BYTES: usize = 128 << 20;
+/// As client-go does it.
+const PAGE_ITEMS: &str = "500";
+const PAGE_RETRIES: usize = 10;
 const MAX_STATUS_BYTES: usize = 64 << 10;
 /// A busy API server may queue a request for 15 s before it refuses it.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-/// The server is asked to end each watch after this long. One that outlasts it has gone silent.
-const WATCH_SECONDS: std::ops::Range<u32> = 40..55;
+/// A watch that outlasts its time by this much has gone silent.
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 
-pub(super) const GONE: u16 = 410;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    #[error("the API server answered {}: {}", .0.code, .0.message)]
-    Status(Status),
-    #[error("{0}")]
-    Network(String),
-    #[error("the API server went silent")]
-    Silent,
-    #[error("cannot read the API server's reply: {0}")]
-    Garbled(String),
-    #[error(transparent)]
-    TooManyObjects(#[from] TooManyObjects),
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Status {
-    pub code: u16,
-    pub message: String,
-    #[serde(skip)]
-    pub retry_after: Duration,
-}
-
-impl Status {
-    pub fn is_forbidden(&self) -> bool {
-        self.code == StatusCode::FORBIDDEN
-    }
+/// How new a list must be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Freshness<'a> {
+    /// Whatever the API server has in its cache. The watch brings the rest.
+    Any,
+    /// The same, but no step back from this version.
+    NotOlderThan(&'a str),
+    /// What etcd has now.
+    Latest,
 }
 
 /// One resource in one scope, as far as `--service` selects it.
 #[derive(Clone, Debug)]
 pub(crate) struct Feed {
     pub resource: Resource,
-    request: Request,
-    fields: Option<String>,
-    labels: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMetadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    r#continue: Option<String>,
+    path: String,
+    selector: Option<(&'static str, String)>,
 }
 
 /// An open watch.
 pub(crate) struct Events {
+    reply: Reply,
+    reader: EventReader,
+    /// The longest that it may be silent.
+    timeout: Duration,
+}
+
+struct Reply {
+    encoding: Encoding,
     body: Body,
-    unread: Vec<u8>,
-    patience: Duration,
 }
 
 impl Feed {
     /// A field selector cannot say "or", so each named Service has a feed of its own.
     pub fn all(scope: &Scope, services: &[String]) -> Vec<Self> {
-        let within = match scope {
-            Scope::All => String::new(),
-            Scope::Namespace(namespace) => format!("/namespaces/{namespace}"),
+        let feed = |resource, selector| Self::new(resource, scope.namespace(), selector);
+        let mut feeds: Vec<_> = match services {
+            [] => vec![feed(Resource::Services, None)],
+            names => (names.iter())
+                .map(|name| feed(Resource::Services, Some(named(name))))
+                .collect(),
         };
-        let of_services = |fields| Self {
-            resource: Resource::Services,
-            request: Request::new(format!("/api/v1{within}/services")),
-            fields,
-            labels: None,
-        };
-        let (mut feeds, labels) = match services {
-            [] => (vec![of_services(None)], None),
-            names => (
-                names
-                    .iter()
-                    .map(|name| of_services(Some(format!("metadata.name={name}"))))
-                    .collect(),
-                Some(format!("{SERVICE_LABEL} in ({})", names.join(","))),
-            ),
-        };
-        feeds.push(Self {
-            resource: Resource::EndpointSlices,
-            request: Request::new(format!("/apis/discovery.k8s.io/v1{within}/endpointslices")),
-            fields: None,
-            labels,
-        });
+        let of_services = format!("{SERVICE_LABEL} in ({})", services.join(","));
+        let selector = (!services.is_empty()).then_some(("labelSelector", of_services));
+        feeds.push(feed(Resource::EndpointSlices, selector));
         feeds
     }
 
-    /// Hands over every item, a page at a time, and returns the version of the list.
+    fn new(
+        resource: Resource,
+        namespace: Option<&str>,
+        selector: Option<(&'static str, String)>,
+    ) -> Self {
+        let within = namespace.map_or_else(String::new, |name| format!("/namespaces/{name}"));
+        let path = match resource {
+            Resource::Services => format!("/api/v1{within}/services"),
+            Resource::EndpointSlices => format!("/apis/discovery.k8s.io/v1{within}/endpointslices"),
+        };
+        Self {
+            resource,
+            path,
+            selector,
+        }
+    }
+
+    /// The version that etcd has reached. Asking for one name is one cheap read for it.
+    pub async fn latest_version(client: &Client, scope: &Scope) -> Result<String, Failure> {
+        let namespace = scope.namespace().or(Some("default"));
+        let nothing = Some(named("podnamed-version-check"));
+        let feed = Self::new(Resource::EndpointSlices, namespace, nothing);
+        let reply = feed.get(client, &[("limit", "1")], false).await?;
+        Ok(reply.page(&mut |_, _| Ok(())).await?.resource_version)
+    }
+
+    /// Hands over every item as it is now, in JSON.
     pub async fn list(
         &self,
         client: &Client,
         mut each: impl FnMut(&RawValue) -> Result<(), Failure>,
     ) -> Result<String, Failure> {
-        let mut token = None;
+        let as_json = |_, item: &[u8]| each(serde_json::from_slice(item)?);
+        (self.read_list(client, Freshness::Latest, false, false, as_json)).await
+    }
+
+    /// Hands over every item, and returns the version of the list. A page that fails is asked for
+    /// again if earlier ones, or `earlier_feeds`, would be lost with it.
+    pub async fn read_list(
+        &self,
+        client: &Client,
+        freshness: Freshness<'_>,
+        protobuf: bool,
+        earlier_feeds: bool,
+        mut each: impl FnMut(Encoding, &[u8]) -> Result<(), Failure>,
+    ) -> Result<String, Failure> {
+        let mut token = None::<String>;
+        let (mut backoff, mut retries) = (Backoff::FRESH, 0);
         loop {
-            let bytes = self.page(client, token).await?;
-            let page: Page = serde_json::from_slice(&bytes)?;
-            page.items.into_iter().flatten().try_for_each(&mut each)?;
-            token = page.metadata.r#continue.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(page.metadata.resource_version);
+            let mut query = vec![("limit", PAGE_ITEMS)];
+            match (token.as_deref(), freshness) {
+                (Some(token), _) => query.push(("continue", token)),
+                (None, Freshness::Any) => query.push(("resourceVersion", "0")),
+                (None, Freshness::NotOlderThan(version)) => query.extend([
+                    ("resourceVersion", version),
+                    ("resourceVersionMatch", "NotOlderThan"),
+                ]),
+                (None, Freshness::Latest) => {}
+            }
+            let page = async {
+                self.get(client, &query, protobuf)
+                    .await?
+                    .page(&mut each)
+                    .await
+            };
+            let worth_retrying = |failure: &Failure| {
+                token.is_some() && failure.may_pass() || earlier_feeds && failure.is_throttling()
+            };
+            match page.await {
+                Ok(page) if page.r#continue.as_deref().is_none_or(str::is_empty) => {
+                    return Ok(page.resource_version);
+                }
+                Ok(page) => (token, backoff, retries) = (page.r#continue, Backoff::FRESH, 0),
+                Err(failure) if retries < PAGE_RETRIES && worth_retrying(&failure) => {
+                    debug!(%failure, "asking for a page again");
+                    retries += 1;
+                    let pause = backoff.next(failure.retry_after(), &mut rand::rng());
+                    sleep(pause).await;
+                }
+                Err(failure) => return Err(failure),
             }
         }
     }
 
-    async fn page(
-        &self,
-        client: &Client,
-        continue_token: Option<String>,
-    ) -> Result<Bytes, Failure> {
-        let request = self.request.list(&ListParams {
-            field_selector: self.fields.clone(),
-            label_selector: self.labels.clone(),
-            limit: Some(PAGE_ITEMS),
-            continue_token,
-            ..ListParams::default()
-        });
-        let page = async { read(send(client, request).await?, MAX_PAGE_BYTES).await };
-        timeout(REQUEST_TIMEOUT, page)
-            .await
-            .map_err(|_| Failure::Silent)?
+    /// Opens a short watch, to see whether that is allowed.
+    pub async fn watch(&self, client: &Client, version: &str) -> Result<Events, Failure> {
+        self.watch_for(client, version, REQUEST_TIMEOUT).await
     }
 
-    pub async fn watch(&self, client: &Client, version: &str) -> Result<Events, Failure> {
-        let seconds = rand::random_range(WATCH_SECONDS);
-        let params = WatchParams {
-            field_selector: self.fields.clone(),
-            label_selector: self.labels.clone(),
-            timeout: Some(seconds),
-            bookmarks: true,
-            ..WatchParams::default()
-        };
-        let body = timeout(
-            REQUEST_TIMEOUT,
-            send(client, self.request.watch(&params, version)),
-        );
+    /// The API server ends the watch after `duration`.
+    pub async fn watch_for(
+        &self,
+        client: &Client,
+        version: &str,
+        duration: Duration,
+    ) -> Result<Events, Failure> {
+        let query = [
+            ("watch", "true"),
+            ("timeoutSeconds", &duration.as_secs().to_string()),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", version),
+        ];
+        let reply = self.get(client, &query, true).await?;
         Ok(Events {
-            body: body.await.map_err(|_| Failure::Silent)??,
-            unread: Vec::new(),
-            patience: Duration::from_secs(seconds.into()) + WATCH_GRACE,
+            reader: EventReader::new(reply.encoding),
+            reply,
+            timeout: duration + WATCH_GRACE,
         })
+    }
+
+    async fn get(
+        &self,
+        client: &Client,
+        query: &[(&str, &str)],
+        protobuf: bool,
+    ) -> Result<Reply, Failure> {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.selector)
+            .extend_pairs(query)
+            .finish();
+        let mut request = hyper::Request::get(format!("{}?{query}", self.path));
+        if protobuf {
+            request = request.header(ACCEPT, format!("{PROTOBUF}, application/json"));
+        }
+        let request = request.body(Body::empty()).map_err(network)?;
+        let reply = timeout(REQUEST_TIMEOUT, send(client, request)).await;
+        reply.map_err(|_| Failure::Silent)?
     }
 }
 
 impl Events {
-    /// One or more whole lines, each an event. `None` when the server has ended the watch.
-    pub(super) async fn next_lines(&mut self) -> Result<Option<Vec<u8>>, Failure> {
-        loop {
-            let frame = timeout(self.patience, self.body.frame())
-                .await
-                .map_err(|_| Failure::Silent)?;
-            let Some(frame) = frame
-                .transpose()
-                .map_err(|error| Failure::Network(causes(&error)))?
-            else {
-                return Ok(Some(std::mem::take(&mut self.unread)).filter(|rest| !rest.is_empty()));
-            };
-            let data = frame.into_data().unwrap_or_default();
-            let whole = data
-                .iter()
-                .rposition(|&byte| byte == b'\n')
-                .map_or(0, |last| last + 1);
-            if self.unread.len() > MAX_EVENT_BYTES {
-                return Err(Failure::Garbled(format!(
-                    "an event is over {MAX_EVENT_BYTES} bytes"
-                )));
-            } else if whole == 0 {
-                self.unread.extend_from_slice(&data);
-            } else {
-                self.unread.extend_from_slice(&data[..whole]);
-                return Ok(Some(std::mem::replace(
-                    &mut self.unread,
-                    data[whole..].to_vec(),
-                )));
-            }
+    /// Hands over the events that come next, if any is whole. False once the watch has ended.
+    pub(super) async fn read(
+        &mut self,
+        mut each: impl FnMut(Encoding, &[u8]) -> Result<(), Failure>,
+    ) -> Result<bool, Failure> {
+        let encoding = self.reply.encoding;
+        let each = |event: &[u8]| each(encoding, event);
+        match self.reply.chunk(self.timeout).await? {
+            Some(chunk) => self.reader.read(&chunk, each).map(|()| true),
+            None => self.reader.finish(each).map(|()| false),
         }
     }
 }
 
-async fn send(
-    client: &Client,
-    request: Result<hyper::Request<Vec<u8>>, kube::core::request::Error>,
-) -> Result<Body, Failure> {
-    let request = request.map_err(|error| Failure::Network(causes(&error)))?;
-    let response = client.send(request.map(Body::from)).await;
-    let (head, body) = response
-        .map_err(|error| Failure::Network(causes(&error)))?
-        .into_parts();
-    if head.status.is_success() {
-        return Ok(body);
+impl Reply {
+    async fn page(
+        mut self,
+        each: &mut impl FnMut(Encoding, &[u8]) -> Result<(), Failure>,
+    ) -> Result<ListMetadata, Failure> {
+        let mut reader = ListReader::new(self.encoding);
+        while let Some(chunk) = self.chunk(REQUEST_TIMEOUT).await? {
+            reader.read(&chunk, |item| each(self.encoding, item))?;
+        }
+        Ok(reader.finish()?)
     }
-    let body = read(body, MAX_STATUS_BYTES).await.unwrap_or_default();
+
+    async fn chunk(&mut self, within: Duration) -> Result<Option<Bytes>, Failure> {
+        let frame = timeout(within, self.body.frame()).await;
+        let frame = frame.map_err(|_| Failure::Silent)?.transpose();
+        Ok((frame.map_err(network)?).map(|frame| frame.into_data().unwrap_or_default()))
+    }
+}
+
+fn named(name: &str) -> (&'static str, String) {
+    ("fieldSelector", format!("metadata.name={name}"))
+}
+
+async fn send(client: &Client, request: hyper::Request<Body>) -> Result<Reply, Failure> {
+    let (head, body) = client.send(request).await.map_err(network)?.into_parts();
+    let content_type = head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+    let encoding = Encoding::of(content_type.unwrap_or_default());
+    if head.status.is_success() {
+        return Ok(Reply { encoding, body });
+    }
+    let body = Limited::new(body, MAX_STATUS_BYTES).collect().await;
+    let body = body.map(|body| body.to_bytes()).unwrap_or_default();
     let retry_after = head
         .headers
         .get(RETRY_AFTER)
@@ -239,19 +261,10 @@ async fn send(
     Err(Failure::Status(Status {
         code: head.status.as_u16(),
         retry_after: Duration::from_secs(retry_after.unwrap_or(0)),
-        ..serde_json::from_slice(&body).unwrap_or_default()
+        ..encoding.refusal(&body).unwrap_or_default()
     }))
 }
 
-async fn read(body: Body, limit: usize) -> Result<Bytes, Failure> {
-    match Limited::new(body, limit).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) => Err(Failure::Network(causes(&*error))),
-    }
-}
-
-impl From<serde_json::Error> for Failure {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Garbled(error.to_string())
-    }
+fn network(error: impl std::error::Error) -> Failure {
+    Failure::Network(causes(&error))
 }

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::objects::{ENDPOINT_NAMES, PUBLISH_UNREADY, SERVICE_LABEL, UNREADY_NAMES, Update};
+use super::objects::Update;
+use super::schema::{ENDPOINT_NAMES, PUBLISH_UNREADY, SERVICE_LABEL, UNREADY_NAMES};
 use crate::zone::{Id, Kind, Ports, Row, Slice, Spec};
 
 /// The most that Kubernetes allows one endpoint.

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::objects::{Identity, Resource, Update};
+use super::encoding::Encoding;
+use super::objects::{Resource, Update};
 use super::store::Store;
 use crate::config::Selection;
 use crate::input::{self, Error, MIB};
@@ -22,9 +23,9 @@ struct Document<'a> {
     items: Option<&'a RawValue>,
 }
 
-struct Reader<'a> {
-    selection: &'a Selection,
-    store: Store,
+pub(super) struct Reader<'a> {
+    pub selection: &'a Selection,
+    pub store: Store,
 }
 
 pub(super) fn read(
@@ -60,7 +61,12 @@ pub(crate) fn parse(
 
 impl Reader<'_> {
     /// The items of a `ServiceList` carry no kind of their own: `implied` gives it.
-    fn add(&mut self, json: &RawValue, implied: Option<&str>, depth: usize) -> Result<(), String> {
+    pub fn add(
+        &mut self,
+        json: &RawValue,
+        implied: Option<&str>,
+        depth: usize,
+    ) -> Result<(), String> {
         let document: Document = match json.get().as_bytes().first() {
             Some(b'[') => return self.add_items(json, implied, depth),
             Some(b'n') => return Ok(()),
@@ -91,14 +97,12 @@ impl Reader<'_> {
             _ => return refuse_misspelt(kind),
         };
         let namespace = self.selection.default_namespace();
-        let update =
-            resource.read(json.get(), namespace).map_err(|why| {
-                match serde_json::from_str::<Identity>(json.get()) {
-                    Ok(identity) => {
-                        format!("{kind} {}: {why}", identity.metadata.id(namespace))
-                    }
-                    Err(_) => format!("a {kind}: {why}"),
-                }
+        let bytes = json.get().as_bytes();
+        let update = Encoding::Json
+            .object(resource, bytes, namespace)
+            .map_err(|why| match Encoding::Json.metadata(bytes) {
+                metadata if metadata.name.is_empty() => format!("a {kind}: {why}"),
+                metadata => format!("{kind} {}: {why}", metadata.id(namespace)),
             })?;
         let selected = match &update {
             Update::Service(service, _) | Update::Slice(_, Some((service, _))) => {

@@ -1,13 +1,12 @@
-//! Lists a scope, page by page, into a store that nobody sees until it is whole.
+//! Lists a scope into a store that nobody sees until it is whole.
 
 use std::time::Duration;
 
 use kube::Client;
-use serde_json::value::RawValue;
-use tracing::warn;
 
-use super::api::{Failure, Feed};
-use super::objects::{Identity, Resource, Update};
+use super::api::{Failure, Feed, Freshness};
+use super::encoding::Encoding;
+use super::objects::{Resource, Update};
 use super::publisher::Publisher;
 use crate::metrics::Metrics;
 use crate::zone::Scope;
@@ -16,24 +15,27 @@ use crate::zone::Scope;
 const LIST_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Publishes the scope, and returns the version at which each feed's watch goes on.
-pub(super) async fn list(
+pub(super) async fn list<'a>(
     client: &Client,
     scope: &Scope,
     feeds: &[Feed],
+    freshness: impl Fn(usize) -> Freshness<'a>,
     publisher: &Publisher,
 ) -> Result<Vec<String>, Failure> {
-    let mut listed = publisher.store().for_relist(scope);
+    let mut listed = publisher.catalog().store().for_relist(scope);
     let mut versions = Vec::new();
     let all_pages = async {
-        for feed in feeds {
-            let add = |item: &RawValue| {
-                if let Some(mut update) = usable(feed.resource, item, scope, &publisher.metrics) {
-                    publisher.store().share(&mut update);
+        for (number, feed) in feeds.iter().enumerate() {
+            let add = |encoding, item: &[u8]| {
+                let update = usable(encoding, feed.resource, item, scope, &publisher.metrics);
+                if let Some(mut update) = update {
+                    publisher.catalog().store().share(&mut update);
                     listed.apply(update)?;
                 }
                 Ok(())
             };
-            versions.push(feed.list(client, add).await?);
+            let version = feed.read_list(client, freshness(number), true, number > 0, add);
+            versions.push(version.await?);
         }
         Ok::<_, Failure>(())
     };
@@ -44,29 +46,13 @@ pub(super) async fn list(
     Ok(versions)
 }
 
-/// One object that cannot be used must not cost the others their records.
 pub(super) fn usable(
+    encoding: Encoding,
     resource: Resource,
-    json: &RawValue,
+    object: &[u8],
     scope: &Scope,
     metrics: &Metrics,
 ) -> Option<Update> {
-    let namespace = scope.to_string();
-    let update = resource.read(json.get(), &namespace).inspect_err(|why| {
-        let identity = serde_json::from_str::<Identity>(json.get());
-        let object = identity.map(|identity| identity.metadata.id(&namespace).to_string());
-        warn!(
-            ?resource,
-            object = object.unwrap_or_default(),
-            why,
-            "ignoring an object that cannot be used"
-        );
-        metrics
-            .unusable_objects
-            .with_label_values::<&str>(&[])
-            .inc();
-    });
-    update
-        .ok()
-        .filter(|(Update::Service(id, _) | Update::Slice(id, _))| scope.contains(id.namespace()))
+    let update = encoding.usable(resource, object, scope.namespace().unwrap_or("*"), metrics);
+    update.filter(|(Update::Service(id, _) | Update::Slice(id, _))| scope.contains(id.namespace()))
 }

@@ -3,23 +3,30 @@
 mod access;
 pub(crate) mod api;
 mod backoff;
+pub(crate) mod catalog;
+pub(crate) mod encoding;
 pub(crate) mod export;
+mod failure;
 pub(crate) mod file;
+pub(crate) mod framing;
+mod group;
 mod list;
 pub(crate) mod objects;
+pub(crate) mod progress;
+mod protobuf;
 mod publisher;
 pub(crate) mod role;
 mod saver;
 mod schema;
-mod standing;
 mod state;
 pub(crate) mod store;
+pub(crate) mod trust;
 mod watch;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use tokio::task::{spawn_blocking, spawn_local};
 use tracing::{info, warn};
@@ -29,15 +36,15 @@ pub(crate) use objects::Resource;
 pub(crate) use publisher::Publisher;
 pub(crate) use saver::Saver;
 
-use self::api::{Failure, Feed};
-use self::standing::Trust;
+use self::api::{Failure, Feed, Freshness};
 use self::state::StateFile;
 use self::store::Store;
+use self::trust::Currency;
 use self::watch::Watcher;
 use crate::config::{self, Selection, Settings, Source};
 use crate::input::ChangedFile;
 use crate::metrics::Metrics;
-use crate::zone::{Scope, Standing};
+use crate::zone::Scope;
 
 pub(crate) const DEMO: &str = include_str!("demo.yaml");
 
@@ -48,6 +55,7 @@ pub(crate) struct Cluster {
     /// `None` unless the source is an API server.
     pub access: Option<Access>,
     file: Option<ChangedFile>,
+    state: Option<StateFile>,
     max_endpoints: usize,
 }
 
@@ -73,23 +81,20 @@ impl Cluster {
                 None
             }
         };
-        let publisher = Rc::new(Publisher::new(
-            &settings.rules,
-            &selection.scopes,
-            max_endpoints,
-            metrics,
-        ));
+        let publisher = Rc::new(Publisher::new(settings, &selection.scopes, metrics));
         if let Some(objects) = objects {
             publisher.replace(
                 &Scope::All,
                 objects.map_err(|why| settings.given.refuse("objects", why))?,
             );
             for scope in &selection.scopes {
-                publisher.set_standing(scope, Standing::Current);
-                publisher.stop_waiting_for(scope);
+                publisher.set_currency(scope, Currency::Now);
             }
         }
+        let state = (settings.state_dir.as_ref().zip(access.as_ref()))
+            .map(|(dir, access)| StateFile::new(dir, &access.server, &selection));
         Ok(Self {
+            state,
             publisher,
             selection,
             access,
@@ -105,59 +110,54 @@ impl Cluster {
         };
         for scope in &self.selection.scopes {
             let feeds = Feed::all(scope, &self.selection.services);
-            list::list(&access.client, scope, &feeds, &self.publisher)
+            let latest = |_| Freshness::Latest;
+            list::list(&access.client, scope, &feeds, latest, &self.publisher)
                 .await
                 .map_err(|failure| (scope, failure))?;
-            self.publisher.set_standing(scope, Standing::Current);
+            self.publisher.set_currency(scope, Currency::Now);
         }
         Ok(())
     }
 
-    /// Starts the tasks that keep a cluster's records current.
-    pub fn watch(&self, settings: &Settings) -> Option<Saver> {
-        let access = self.access.as_ref()?;
-        let state = (settings.state_dir.as_ref())
-            .map(|dir| StateFile::new(dir, &access.server, &self.selection));
-        let age = state.as_ref().and_then(|state| self.restore(state));
-        let trusted_for = age.and_then(|age| settings.max_stale.checked_sub(age));
-        let mut watches = Vec::new();
-        for scope in &self.selection.scopes {
-            if trusted_for.is_some() {
-                self.publisher.set_standing(scope, Standing::Doubted);
+    /// Takes over the state folder: clears up after an earlier run, and loads its objects.
+    pub fn restore(&self) {
+        let Some(state) = &self.state else { return };
+        state.remove_unfinished();
+        let file = state.path.display();
+        match state.load(&self.selection, self.max_endpoints) {
+            Ok(None) => {}
+            Ok(Some((objects, age))) => {
+                self.publisher.replace(&Scope::All, objects);
+                let written = Instant::now().checked_sub(age);
+                let currency = written.map_or(Currency::Never, Currency::Restored);
+                for scope in &self.selection.scopes {
+                    self.publisher.set_currency(scope, currency);
+                }
+                info!(%file, age_seconds = age.as_secs(), "restored the last known objects");
             }
-            let (up, watched) = tokio::sync::watch::channel(None);
-            let watcher = Watcher {
-                access: access.clone(),
-                scope: scope.clone(),
-                feeds: Feed::all(scope, &self.selection.services),
-                publisher: self.publisher.clone(),
-                up,
-                number: self.publisher.metrics.add_watch(),
-            };
-            let trust = Trust {
-                publisher: self.publisher.clone(),
-                scope: scope.clone(),
-                sync_timeout: settings.sync_timeout,
-                max_stale: settings.max_stale,
-            };
-            spawn_local(watcher.run());
-            spawn_local(trust.follow(watched.clone(), trusted_for));
-            watches.push(watched);
+            Err(why) => warn!(%file, why = why.0, "ignoring the state file"),
         }
-        Some(Saver::spawn(state?, self.publisher.clone(), watches))
     }
 
-    /// Returns the age of what it restored.
-    fn restore(&self, state: &StateFile) -> Option<Duration> {
-        let (objects, age) = state
-            .load(&self.selection, self.max_endpoints)
-            .inspect_err(
-                |why| warn!(file = %state.path.display(), why = why.0, "ignoring the state file"),
+    /// Makes room on the state folder's volume. Returns whether there was a file to remove.
+    pub fn discard_state(&self) -> bool {
+        let removed = (self.state.as_ref()).filter(|it| std::fs::remove_file(&it.path).is_ok());
+        removed
+            .inspect(
+                |it| warn!(file = %it.path.display(), "the volume is full; removed the state file"),
             )
-            .ok()??;
-        self.publisher.replace(&Scope::All, objects);
-        info!(file = %state.path.display(), age_seconds = age.as_secs(), "restored the last known objects");
-        Some(age)
+            .is_some()
+    }
+
+    /// Starts the tasks that keep a cluster's records current.
+    pub fn watch(&self) -> Option<Saver> {
+        let access = self.access.as_ref()?;
+        for scope in &self.selection.scopes {
+            let (services, publisher) = (&self.selection.services, self.publisher.clone());
+            spawn_local(Watcher::new(access.clone(), scope.clone(), services, publisher).run());
+        }
+        spawn_local(self.publisher.clone().keep_time());
+        Some(Saver::spawn(self.state.clone()?, self.publisher.clone()))
     }
 
     pub fn has_file(&self) -> bool {

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use hickory_proto::rr::Name;
-use serde::Deserialize;
 use serde_json::Value;
 use tracing::warn;
 
-use super::schema::{self, EndpointSlice, Service, ServiceSpec, Text};
+use super::schema::{
+    self, ENDPOINT_NAMES, EndpointSlice, PUBLISH_UNREADY, Service, ServiceSpec, Text, UNREADY_NAMES,
+};
 use crate::config::parse;
 use crate::zone::{Id, Kind, Port, Ports, Slice, Spec, is_label};
-
-pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
-pub(super) const PUBLISH_UNREADY: &str = "podnamed/publish-unready";
-pub(super) const UNREADY_NAMES: &str = "podnamed/unready-names";
-pub(super) const ENDPOINT_NAMES: &str = "podnamed/endpoint-names";
 
 /// As in Kubernetes.
 const MAX_SLICE_NAME: usize = 253;
@@ -33,36 +29,8 @@ pub(crate) enum Update {
     Slice(Id, Option<(Id, Arc<Slice>)>),
 }
 
-#[derive(Deserialize)]
-pub(super) struct Identity {
-    pub metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    pub name: Option<String>,
-    pub namespace: Option<String>,
-    pub resource_version: Option<String>,
-}
-
 impl Resource {
-    /// Reads one object. `namespace` stands in if it names none.
-    pub(crate) fn read(self, json: &str, namespace: &str) -> Result<Update, String> {
-        let cause = |error: serde_json::Error| {
-            // The position is in the object's JSON, which is not what the user wrote.
-            let text = error.to_string();
-            text.rsplit_once(" at line ")
-                .map_or(&*text, |(cause, _)| cause)
-                .to_owned()
-        };
-        match self {
-            Self::Services => service(serde_json::from_str(json).map_err(cause)?, namespace),
-            Self::EndpointSlices => slice(serde_json::from_str(json).map_err(cause)?, namespace),
-        }
-    }
-
-    pub(super) fn deletion(self, id: Id) -> Update {
+    pub fn deletion(self, id: Id) -> Update {
         match self {
             Self::Services => Update::Service(id, None),
             Self::EndpointSlices => Update::Slice(id, None),
@@ -70,22 +38,10 @@ impl Resource {
     }
 }
 
-impl Metadata {
-    pub fn id(&self, namespace: &str) -> Id {
-        Id::new(
-            self.namespace.as_deref().unwrap_or(namespace),
-            self.name.as_deref().unwrap_or_default(),
-        )
-    }
-}
-
-impl schema::Metadata<'_> {
-    fn id(&self, namespace: &str) -> Id {
-        Id::new(self.namespace.as_deref().unwrap_or(namespace), &self.name)
-    }
-}
-
-fn service(Service { metadata, spec }: Service, namespace: &str) -> Result<Update, String> {
+pub(super) fn service(
+    Service { metadata, spec }: Service,
+    namespace: &str,
+) -> Result<Update, String> {
     let id = metadata.id(namespace);
     require_label("name", id.name())?;
     require_label("namespace", id.namespace())?;
@@ -179,7 +135,7 @@ fn ports(object: &Id, ports: &[schema::Port]) -> Ports {
     usable.collect()
 }
 
-fn slice(slice: EndpointSlice, namespace: &str) -> Result<Update, String> {
+pub(super) fn slice(slice: EndpointSlice, namespace: &str) -> Result<Update, String> {
     let id = slice.metadata.id(namespace);
     require_label("namespace", id.namespace())?;
     if id.name().len() > MAX_SLICE_NAME {

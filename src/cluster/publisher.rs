@@ -1,41 +1,57 @@
-//! Carries what a source has heard over to the zone.
+//! The catalog with a clock: sources hand their events in here, and whoever waits is woken.
 
 use std::cell::{Ref, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::{Notify, watch};
-use tracing::{error, info};
+use tokio::time::timeout_at;
 
+use super::catalog::{Catalog, Event};
 use super::objects::Update;
 use super::store::{Store, TooManyObjects};
-use crate::metrics::{Bound, Metrics};
-use crate::zone::{Change, Id, Rules, Scope, SharedZone, Standing, Zone};
+use super::trust::{Currency, Timeouts};
+use crate::config::Settings;
+use crate::metrics::Metrics;
+use crate::zone::{Scope, SharedZone, Zone};
 
 pub(crate) struct Publisher {
     pub zone: Arc<SharedZone>,
     pub metrics: Arc<Metrics>,
-    store: RefCell<Store>,
+    catalog: RefCell<Catalog>,
     standings: watch::Sender<()>,
-    /// The scopes that keep `/readyz` waiting.
-    awaited: RefCell<Vec<Scope>>,
+    /// There is something new to save.
     pub(super) changed: Notify,
+    /// The catalog's next deadline may have moved.
+    rescheduled: Notify,
 }
 
 impl Publisher {
-    pub fn new(
-        rules: &Rules,
-        scopes: &[Scope],
-        max_endpoints: usize,
-        metrics: Arc<Metrics>,
-    ) -> Self {
-        Self {
-            zone: Arc::new(SharedZone::new(Zone::new(rules.clone(), scopes))),
+    pub fn new(settings: &Settings, scopes: &[Scope], metrics: Arc<Metrics>) -> Self {
+        let zone = Arc::new(SharedZone::new(Zone::new(settings.rules.clone(), scopes)));
+        let timeouts = Timeouts {
+            sync: settings.sync_timeout,
+            max_stale: settings.max_stale,
+        };
+        let catalog = Catalog::new(
+            zone.clone(),
+            settings.max_endpoints,
+            timeouts,
+            metrics.clone(),
+        );
+        let publisher = Self {
+            zone,
             metrics,
-            store: RefCell::new(Store::new(max_endpoints)),
+            catalog: catalog.into(),
             standings: watch::Sender::new(()),
-            awaited: RefCell::new(scopes.into()),
             changed: Notify::new(),
+            rescheduled: Notify::new(),
+        };
+        for scope in scopes {
+            _ = publisher.publish(Event::Opened(scope.clone()));
         }
+        publisher
     }
 
     /// Signals each change in a scope's standing.
@@ -44,65 +60,48 @@ impl Publisher {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.awaited.borrow().is_empty()
+        self.catalog().is_ready()
     }
 
-    pub(super) fn stop_waiting_for(&self, scope: &Scope) {
-        self.awaited.borrow_mut().retain(|awaited| awaited != scope);
+    pub fn catalog(&self) -> Ref<'_, Catalog> {
+        self.catalog.borrow()
     }
 
-    pub(super) fn set_standing(&self, scope: &Scope, standing: Standing) {
-        self.zone.set_standing(scope, standing);
-        self.standings.send_replace(());
-    }
-
-    pub(super) fn store(&self) -> Ref<'_, Store> {
-        self.store.borrow()
-    }
-
-    /// Each Service is built once, however many of the updates concern it.
-    pub(super) fn update(&self, updates: Vec<Update>) -> Result<(), TooManyObjects> {
-        let mut store = self.store.borrow_mut();
-        let outcome = updates
-            .into_iter()
-            .try_for_each(|update| store.apply(update));
-        for (id, change) in store.take_changes() {
-            self.announce(&id, &change);
-            self.zone.apply(id, change);
+    pub fn publish(&self, event: Event) -> Result<(), TooManyObjects> {
+        let concerns_trust = !matches!(event, Event::Changes(_) | Event::Snapshot(..));
+        let outcome = self.catalog.borrow_mut().handle(event, Instant::now());
+        if concerns_trust {
+            self.standings.send_replace(());
+            self.rescheduled.notify_one();
+        } else {
+            self.changed.notify_one();
         }
-        self.published();
         outcome
+    }
+
+    pub(super) fn update(&self, updates: Vec<Update>) -> Result<(), TooManyObjects> {
+        self.publish(Event::Changes(updates))
     }
 
     /// Swaps a whole list in at once.
     pub(super) fn replace(&self, scope: &Scope, listed: Store) {
-        let mut store = self.store.borrow_mut();
-        store.replace(scope, listed);
-        let changes = store.take_changes();
-        if changes.len() > 0 {
-            self.zone
-                .apply_all(changes.inspect(|(id, change)| self.announce(id, change)));
-        }
-        self.published();
+        _ = self.publish(Event::Snapshot(scope.clone(), listed));
         crate::sys::release_free_memory();
     }
 
-    fn announce(&self, service: &Id, change: &Change) {
-        match (change, self.zone.read().is_let_go(service)) {
-            (Change::LetGo, false) => {
-                self.metrics.dropped(Bound::Endpoints);
-                error!(
-                    %service,
-                    "over --max-endpoints: this Service's names are forwarded from now on; raise the limit, or narrow --namespace or --service"
-                );
-            }
-            (Change::Hold(_), true) => info!(%service, "a Service fits --max-endpoints again"),
-            _ => {}
-        }
+    pub(super) fn set_currency(&self, scope: &Scope, currency: Currency) {
+        _ = self.publish(Event::Currency(scope.clone(), currency));
     }
 
-    fn published(&self) {
-        self.metrics.observe_zone(&self.zone.read());
-        self.changed.notify_one();
+    /// Tells the catalog the time whenever that matters to it.
+    pub(super) async fn keep_time(self: Rc<Self>) {
+        loop {
+            let deadline = self.catalog.borrow_mut().handle_time(Instant::now());
+            self.standings.send_replace(());
+            match deadline {
+                Some(then) => _ = timeout_at(then.into(), self.rescheduled.notified()).await,
+                None => self.rescheduled.notified().await,
+            }
+        }
     }
 }

@@ -3,10 +3,9 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::select_all;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::publisher::Publisher;
@@ -17,17 +16,15 @@ const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const TOUCH_INTERVAL: Duration = Duration::from_secs(60);
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
-type Up = watch::Receiver<Option<Instant>>;
-
 pub(crate) struct Saver {
     stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
 
 impl Saver {
-    pub(super) fn spawn(file: StateFile, publisher: Rc<Publisher>, watches: Vec<Up>) -> Self {
+    pub(super) fn spawn(file: StateFile, publisher: Rc<Publisher>) -> Self {
         let (stop, stopped) = oneshot::channel();
-        let task = tokio::task::spawn_local(run(file, publisher, watches, stopped));
+        let task = tokio::task::spawn_local(run(file, publisher, stopped));
         Self { stop, task }
     }
 
@@ -38,18 +35,7 @@ impl Saver {
     }
 }
 
-async fn run(
-    file: StateFile,
-    publisher: Rc<Publisher>,
-    mut watches: Vec<Up>,
-    mut stopped: oneshot::Receiver<()>,
-) {
-    // Until a list is in, the old file is as good, and its age is true.
-    let listed = select_all(watches.iter_mut().map(|up| Box::pin(up.changed())));
-    tokio::select! {
-        _ = listed => {}
-        _ = &mut stopped => return,
-    }
+async fn run(file: StateFile, publisher: Rc<Publisher>, mut stopped: oneshot::Receiver<()>) {
     let (mut stopping, mut failing) = (false, false);
     loop {
         let changed = tokio::select! {
@@ -59,8 +45,12 @@ async fn run(
             _ = &mut stopped, if !stopping => return,
             () = sleep(TOUCH_INTERVAL) => failing,
         };
-        let objects = changed.then(|| publisher.store().snapshot());
-        let current = watches.iter().all(|up| up.borrow().is_some());
+        // Until a list is in, the old file is as good, and its age is true.
+        if !publisher.catalog().has_heard() {
+            continue;
+        }
+        let objects = changed.then(|| publisher.catalog().store().snapshot());
+        let current = publisher.catalog().is_current();
         let writer = file.clone();
         // A slow disk must not hold up the watch.
         let written = spawn_blocking(move || match objects {

@@ -3,12 +3,18 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
+use std::time::Duration;
 
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::zone::{Row, SliceBuilder, is_label};
+use crate::zone::{Id, Row, SliceBuilder, is_label};
+
+pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+pub(super) const PUBLISH_UNREADY: &str = "podnamed/publish-unready";
+pub(super) const UNREADY_NAMES: &str = "podnamed/unready-names";
+pub(super) const ENDPOINT_NAMES: &str = "podnamed/endpoint-names";
 
 /// More than the API server takes in any list of an object.
 const MAX_ITEMS: usize = 100_000;
@@ -16,26 +22,65 @@ const MAX_ITEMS: usize = 100_000;
 const MAX_ADDRESSES: usize = 250_000;
 
 #[derive(Default, Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", bound = "'de: 'a")]
-pub(super) struct Metadata<'a> {
+pub(crate) struct Metadata<'a> {
     pub name: Text<'a>,
     pub namespace: Option<Text<'a>>,
     pub labels: Option<Labels<'a>>,
     pub annotations: Option<Annotations>,
+    /// A file may have anything here, so only [`Identity`] reads it from JSON.
+    #[serde(skip)]
+    pub resource_version: Option<Text<'a>>,
+}
+
+/// The least of any object, for when the rest is not wanted or cannot be read.
+#[derive(Deserialize)]
+#[serde(bound = "'de: 'a")]
+pub(super) struct Identity<'a> {
+    pub metadata: Names<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound = "'de: 'a")]
+pub(super) struct Names<'a> {
+    name: Option<Text<'a>>,
+    namespace: Option<Text<'a>>,
+    resource_version: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page {
+    pub metadata: ListMetadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ListMetadata {
+    pub resource_version: String,
+    pub r#continue: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    pub code: u16,
+    pub message: String,
+    #[serde(skip)]
+    pub retry_after: Duration,
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Labels<'a> {
+pub(crate) struct Labels<'a> {
     #[serde(borrow, rename = "kubernetes.io/service-name")]
     pub service: Option<Text<'a>>,
 }
 
 /// A YAML file may give `true` where the API has `"true"`.
 #[derive(Default, Deserialize)]
-pub(super) struct Annotations {
+pub(crate) struct Annotations {
     #[serde(rename = "podnamed/publish-unready")]
     pub publish_unready: Option<Value>,
     #[serde(rename = "podnamed/unready-names")]
@@ -119,6 +164,30 @@ pub(super) struct Endpoints {
     pub rows: SliceBuilder,
     /// The first address or hostname that was not valid.
     pub skipped: Option<String>,
+}
+
+impl Metadata<'_> {
+    /// `namespace` stands in if it names none.
+    pub fn id(&self, namespace: &str) -> Id {
+        Id::new(self.namespace.as_deref().unwrap_or(namespace), &self.name)
+    }
+}
+
+impl<'a> From<Names<'a>> for Metadata<'a> {
+    fn from(names: Names<'a>) -> Self {
+        Self {
+            name: names.name.unwrap_or_default(),
+            namespace: names.namespace,
+            resource_version: names.resource_version,
+            ..Self::default()
+        }
+    }
+}
+
+impl Status {
+    pub fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
 }
 
 impl<T> List<T> {

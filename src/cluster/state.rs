@@ -1,12 +1,13 @@
 //! The last known objects on disk, for a start during an outage.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::framing::{Garbled, JsonList};
 use super::objects::Update;
 use super::store::Store;
 use super::{export, file};
@@ -61,10 +62,24 @@ impl StateFile {
         let Ok(written) = self.written() else {
             return Ok(None);
         };
-        // Whatever `max_endpoints` let it write, it can read.
-        let limit = file::MAX_SIZE.max(max_endpoints as u64 * 1024);
-        let text = input::read(&self.path, limit)?;
-        let head: Head = serde_json::from_str(&text)
+        let mut reader = file::Reader {
+            selection,
+            store: Store::new(max_endpoints),
+        };
+        let mut list = JsonList::default();
+        let mut text = BufReader::new(input::open(&self.path)?);
+        let unreadable = |error| Error(format!("cannot read it: {error}"));
+        while let chunk @ [_, ..] = text.fill_buf().map_err(unreadable)? {
+            let add = |item: &[u8]| {
+                let item = serde_json::from_slice(item).map_err(|it| Garbled(it.to_string()))?;
+                reader.add(item, None, 0).map_err(Garbled)
+            };
+            list.read(chunk, add)
+                .map_err(|why| Error(format!("it is damaged: {why}")))?;
+            let len = chunk.len();
+            text.consume(len);
+        }
+        let head: Head = serde_json::from_slice(list.frame())
             .map_err(|error| Error(format!("it is damaged: {error}")))?;
         if head.podnamed != self.provenance {
             return Err(Error(format!(
@@ -72,16 +87,28 @@ impl StateFile {
                 head.podnamed, self.provenance
             )));
         }
-        let store = file::parse(&text, selection, max_endpoints)?;
-        Ok(Some((store, written.elapsed().unwrap_or_default())))
+        Ok(Some((reader.store, written.elapsed().unwrap_or_default())))
     }
 
     /// A reader sees the old file or the new one, whole. Unless all of the objects are `current`,
     /// the file keeps its age.
     pub fn save(&self, objects: &[Update], current: bool) -> io::Result<()> {
+        self.write(objects, current)
+            .inspect_err(|_| self.remove_unfinished())
+    }
+
+    /// A write that failed or was killed must not keep the volume full.
+    pub fn remove_unfinished(&self) {
+        _ = fs::remove_file(self.unfinished());
+    }
+
+    fn unfinished(&self) -> PathBuf {
+        self.path.with_extension("new")
+    }
+
+    fn write(&self, objects: &[Update], current: bool) -> io::Result<()> {
         fs::create_dir_all(self.path.parent().unwrap_or(Path::new(".")))?;
-        let temporary = self.path.with_extension("new");
-        let mut out = BufWriter::new(File::create(&temporary)?);
+        let mut out = BufWriter::new(File::create(self.unfinished())?);
         let provenance = serde_json::to_string(&self.provenance)?;
         write!(
             out,
@@ -97,7 +124,7 @@ impl StateFile {
             file.set_modified(written)?;
         }
         file.sync_all()?;
-        fs::rename(temporary, &self.path)
+        fs::rename(self.unfinished(), &self.path)
     }
 
     fn written(&self) -> io::Result<SystemTime> {

@@ -1,124 +1,81 @@
-//! The objects as last heard, grouped by Service and bounded by `--max-endpoints`.
+//! The objects as last heard, grouped by Service and bounded in endpoints and in bytes.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
+use super::group::{Group, Kept, Size};
 use super::objects::Update;
-use crate::zone::{Change, Id, Objects, Scope, Slice, Spec};
+use crate::zone::{Change, Id, Scope};
 
-/// Objects without endpoints take memory too, so their number is bounded as well.
-const MIN_OBJECT_LIMIT: usize = 20_000;
+/// The memory that goes with `--max-endpoints`. A new list may take as much again while it is
+/// read, and the limit that `inject` sets allows for both.
+const BASE_BYTES: usize = 6 << 20;
+const BYTES_FOR_EACH_ENDPOINT: usize = 512;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "there are over {0} Services and EndpointSlices; raise --max-endpoints, or narrow --namespace or --service"
+    "there are too many Services and EndpointSlices to keep even their names; raise --max-endpoints, or narrow --namespace or --service"
 )]
-pub(crate) struct TooManyObjects(usize);
+pub(crate) struct TooManyObjects;
 
 #[derive(Debug)]
 pub(crate) struct Store {
-    max_endpoints: usize,
+    limit: Size,
+    used: Size,
     groups: BTreeMap<Id, Group>,
     /// The Service of each slice.
     owners: BTreeMap<Id, Id>,
-    /// Services whose endpoints are only counted.
+    /// Services whose objects are only measured.
     let_go: BTreeSet<Id>,
     /// During a relist: the Services that are known not to fit.
     too_large: BTreeSet<Id>,
-    held_endpoints: usize,
     changed: BTreeSet<Id>,
-}
-
-/// A Service and its slices. Either may arrive first.
-#[derive(Debug, Default, PartialEq)]
-struct Group {
-    spec: Option<Arc<Spec>>,
-    /// By id, so that the order of events leaves no trace.
-    slices: Vec<Member>,
-}
-
-#[derive(Debug, PartialEq)]
-struct Member {
-    id: Id,
-    len: usize,
-    /// `None` once the Service has been let go.
-    slice: Option<Arc<Slice>>,
-}
-
-impl Group {
-    fn len(&self) -> usize {
-        self.slices.iter().map(|member| member.len).sum()
-    }
-
-    fn held_len(&self) -> usize {
-        self.held().map(|(_, slice)| slice.len()).sum()
-    }
-
-    fn held(&self) -> impl Iterator<Item = (&Id, &Arc<Slice>)> {
-        self.slices
-            .iter()
-            .filter_map(|member| Some((&member.id, member.slice.as_ref()?)))
-    }
 }
 
 impl Store {
     pub fn new(max_endpoints: usize) -> Self {
+        Self::within(Size {
+            endpoints: max_endpoints,
+            bytes: BASE_BYTES.saturating_add(max_endpoints.saturating_mul(BYTES_FOR_EACH_ENDPOINT)),
+        })
+    }
+
+    fn within(limit: Size) -> Self {
         Self {
-            max_endpoints,
+            limit,
+            used: Size::default(),
             groups: BTreeMap::new(),
             owners: BTreeMap::new(),
             let_go: BTreeSet::new(),
             too_large: BTreeSet::new(),
-            held_endpoints: 0,
             changed: BTreeSet::new(),
         }
     }
 
-    pub fn apply(&mut self, update: Update) -> Result<(), TooManyObjects> {
-        let limit = self.max_endpoints.max(MIN_OBJECT_LIMIT);
-        let is_new = match &update {
-            Update::Service(id, spec) => spec.is_some() && !self.groups.contains_key(id),
-            Update::Slice(id, slice) => slice.is_some() && !self.owners.contains_key(id),
-        };
-        if is_new && self.groups.len() + self.owners.len() >= limit {
-            return Err(TooManyObjects(limit));
+    pub fn apply(&mut self, mut update: Update) -> Result<(), TooManyObjects> {
+        if self.share(&mut update) {
+            return Ok(());
         }
         match update {
-            Update::Service(id, spec) => self.edit(id, |group| group.spec = spec),
-            Update::Slice(id, new) => self.set_slice(id, new),
+            Update::Service(id, spec) => self.edit(id, |group| group.spec = spec.map(Kept::spec)),
+            Update::Slice(id, new) => {
+                let new = new.map(|(service, slice)| {
+                    let hold =
+                        !self.let_go.contains(&service) && !self.too_large.contains(&service);
+                    let known = self.groups.get_key_value(&service);
+                    let service = known.map_or(service, |(known, _)| known.clone());
+                    (service, Kept::slice(slice, hold))
+                });
+                if let Some(old_owner) = self.owners.remove(&id) {
+                    self.edit(old_owner, |group| group.set_slice(id.clone(), None));
+                }
+                if let Some((service, slice)) = new {
+                    self.owners.insert(id.clone(), service.clone());
+                    self.edit(service, |group| group.set_slice(id, Some(slice)));
+                }
+            }
         }
-        self.enforce_limit();
-        Ok(())
-    }
-
-    fn set_slice(&mut self, id: Id, new: Option<(Id, Arc<Slice>)>) {
-        let keep = new.as_ref().is_some_and(|(service, _)| {
-            !self.let_go.contains(service) && !self.too_large.contains(service)
-        });
-        if let Some(old_owner) = self.owners.remove(&id) {
-            self.edit(old_owner, |group| {
-                group.slices.retain(|member| member.id != id)
-            });
-        }
-        if let Some((service, slice)) = new {
-            let service = self
-                .groups
-                .get_key_value(&service)
-                .map_or(service, |(known, _)| known.clone());
-            self.owners.insert(id.clone(), service.clone());
-            self.edit(service, |group| {
-                let at = group.slices.partition_point(|member| member.id < id);
-                group.slices.reserve_exact(1);
-                group.slices.insert(
-                    at,
-                    Member {
-                        id,
-                        len: slice.len(),
-                        slice: keep.then_some(slice),
-                    },
-                );
-            });
-        }
+        self.enforce_limit()
     }
 
     /// The one way to change a group, which keeps the totals right.
@@ -127,10 +84,10 @@ impl Store {
             .groups
             .remove_entry(&id)
             .unwrap_or((id, Group::default()));
-        self.held_endpoints -= group.held_len();
+        self.used = self.used - group.size(true) - group.overhead(&id);
         edit(&mut group);
-        self.held_endpoints += group.held_len();
-        if group.slices.iter().any(|member| member.slice.is_none()) {
+        self.used = self.used + group.size(true) + group.overhead(&id);
+        if group.is_let_go() {
             self.let_go.insert(id.clone());
         } else {
             self.let_go.remove(&id);
@@ -141,59 +98,88 @@ impl Store {
         self.changed.insert(id);
     }
 
-    fn enforce_limit(&mut self) {
-        while self.held_endpoints > self.max_endpoints
-            && let Some((largest, _)) = self.groups.iter().max_by_key(|(_, group)| group.held_len())
-        {
-            self.edit(largest.clone(), |group| {
-                group
-                    .slices
-                    .iter_mut()
-                    .for_each(|member| member.slice = None)
-            });
+    /// Lets the largest Services go until the rest fit.
+    fn enforce_limit(&mut self) -> Result<(), TooManyObjects> {
+        // With a little to spare, so that the next object does not bring another search.
+        let goal = self.limit - Size::bytes(self.limit.bytes / 64);
+        while !self.used.fits(self.limit) {
+            let too_many_endpoints = self.used.endpoints > self.limit.endpoints;
+            let weight = |group: &Group| match too_many_endpoints {
+                true => group.size(true).endpoints,
+                false => group.size(true).bytes,
+            };
+            let mut largest: Vec<_> = (self.groups.iter())
+                .map(|(id, group)| Reverse((weight(group), id.clone())))
+                .filter(|&Reverse((weight, _))| weight > 0)
+                .collect();
+            if largest.is_empty() {
+                return Err(TooManyObjects);
+            }
+            largest.sort_unstable();
+            for Reverse((_, id)) in largest {
+                self.edit(id, Group::let_go);
+                if self.used.fits(goal)
+                    || too_many_endpoints && self.used.endpoints <= goal.endpoints
+                {
+                    break;
+                }
+            }
         }
+        Ok(())
     }
 
     /// The Services that were let go and would fit now, with a tenth of the limit to spare.
-    /// Only a new list brings their endpoints back.
+    /// Only a new list brings their objects back.
     pub fn would_fit_again(&self, scope: &Scope) -> BTreeSet<Id> {
+        let room = self.limit.less_a_tenth();
+        if !self.used.fits(room) {
+            return BTreeSet::new();
+        }
         let in_scope = self
             .let_go
             .iter()
             .filter(|id| scope.contains(id.namespace()));
         let mut by_size: Vec<_> = in_scope
-            .map(|id| (self.groups.get(id).map_or(0, Group::len), id))
+            .filter_map(|id| Some((self.groups.get(id)?.size(false), id)))
             .collect();
-        by_size.sort();
-        let mut total = self.held_endpoints;
-        let fits = |(len, _): &(usize, _)| {
-            total += len;
-            total <= self.max_endpoints - self.max_endpoints / 10
+        by_size.sort_by_key(|(size, _)| size.bytes);
+        let mut total = self.used;
+        let fits = |&(size, _): &(Size, _)| {
+            let fits = (total + size).fits(room);
+            total = if fits { total + size } else { total };
+            fits
         };
-        by_size
-            .into_iter()
-            .take_while(fits)
+        (by_size.into_iter().filter(fits))
             .map(|(_, id)| id.clone())
             .collect()
     }
 
     /// An empty store for a new list. It knows which Services are not worth keeping.
     pub fn for_relist(&self, scope: &Scope) -> Self {
+        let others = (self.groups.iter()).filter(|(id, _)| !scope.contains(id.namespace()));
+        let taken = others.map(|(id, group)| group.overhead(id)).sum();
         Self {
             too_large: &self.let_go - &self.would_fit_again(scope),
-            ..Self::new(self.max_endpoints)
+            ..Self::within(self.limit - taken)
         }
     }
 
-    /// Swaps an unchanged slice for the copy held here, so that a relist does not double the memory.
-    pub fn share(&self, update: &mut Update) {
-        if let Update::Slice(id, Some((service, slice))) = update
-            && let Some(group) = self.groups.get(service)
-            && let Some((_, old)) = group
-                .held()
-                .find(|(known, old)| *known == id && *old == slice)
-        {
-            *slice = old.clone();
+    /// Swaps an unchanged object for the copy held here, so that a relist does not double the
+    /// memory. Returns whether it did.
+    pub fn share(&self, update: &mut Update) -> bool {
+        fn swap<T: PartialEq + Clone>(new: &mut T, old: Option<&T>) -> bool {
+            let same = old.filter(|&old| old == new);
+            same.inspect(|&old| *new = old.clone()).is_some()
+        }
+        match update {
+            Update::Service(id, Some(spec)) => {
+                swap(spec, self.groups.get(id).and_then(Group::held_spec))
+            }
+            Update::Slice(id, Some((service, slice))) => {
+                let group = self.groups.get(service);
+                swap(slice, group.and_then(|group| group.held_slice(id)))
+            }
+            Update::Service(_, None) | Update::Slice(_, None) => false,
         }
     }
 
@@ -203,31 +189,24 @@ impl Store {
         for id in self.groups.keys().filter(gone).cloned().collect::<Vec<_>>() {
             self.edit(id, |group| *group = Group::default());
         }
-        self.owners.retain(|id, _| !scope.contains(id.namespace()));
+        self.owners
+            .retain(|_, service| !scope.contains(service.namespace()));
         self.owners.append(&mut listed.owners);
         for (id, new) in listed.groups {
             if self.groups.get(&id) != Some(&new) {
                 self.edit(id, |group| *group = new);
             }
         }
-        self.enforce_limit();
+        // `for_relist` has left room for every name.
+        _ = self.enforce_limit();
     }
 
     /// What the zone must do to catch up.
     pub fn take_changes(&mut self) -> impl ExactSizeIterator<Item = (Id, Change)> {
         std::mem::take(&mut self.changed).into_iter().map(|id| {
-            let change = match self.groups.get(&id) {
-                Some(Group { spec: Some(_), .. }) if self.let_go.contains(&id) => Change::LetGo,
-                Some(
-                    group @ Group {
-                        spec: Some(spec), ..
-                    },
-                ) => {
-                    let slices = group.held().map(|(_, slice)| slice.clone()).collect();
-                    let spec = spec.clone();
-                    Change::Hold(Objects { spec, slices })
-                }
-                _ => Change::Remove,
+            let change = match self.groups.get(&id).filter(|group| group.spec.is_some()) {
+                Some(group) => group.objects().map_or(Change::LetGo, Change::Hold),
+                None => Change::Remove,
             };
             (id, change)
         })
@@ -236,16 +215,11 @@ impl Store {
     /// The updates that would build the held Services again.
     pub fn snapshot(&self) -> Vec<Update> {
         let mut updates = Vec::new();
-        for (service, group) in self
-            .groups
-            .iter()
-            .filter(|(id, _)| !self.let_go.contains(id))
-        {
-            updates.push(Update::Service(service.clone(), group.spec.clone()));
-            let slice = |(id, slice): (&Id, &Arc<Slice>)| {
+        for (service, group) in self.groups.iter().filter(|(_, it)| !it.is_let_go()) {
+            updates.push(Update::Service(service.clone(), group.held_spec().cloned()));
+            updates.extend(group.held_slices().map(|(id, slice)| {
                 Update::Slice(id.clone(), Some((service.clone(), slice.clone())))
-            };
-            updates.extend(group.held().map(slice));
+            }));
         }
         updates
     }

@@ -1,201 +1,201 @@
-//! Keeps one scope current: list, watch, and begin again after any failure.
+//! Keeps one scope current from the API server, by the steps that `progress` decides on.
 
-use std::convert::Infallible;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::Instant;
 
 use futures_util::future::{select_all, try_join_all};
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tracing::{debug, error, info, warn};
 
 use super::access::Access;
-use super::api::{Events, Failure, Feed, GONE};
-use super::backoff::Backoff;
+use super::api::{Events, Failure, Feed};
+use super::encoding::Encoding;
+use super::framing::Garbled;
 use super::list::{list, usable};
-use super::objects::{Identity, Update};
+use super::objects::Update;
+use super::progress::{Progress, SETTLED, Step};
 use super::publisher::Publisher;
 use super::role;
+use super::trust::Currency;
+use crate::panics::supervise;
 use crate::zone::Scope;
 
-/// A watch counts as up once it has lasted this long, since a refusal can follow HTTP 200.
-const SETTLED: Duration = Duration::from_secs(1);
-/// After a watch that lasted this long, pauses start short again.
-const HEALTHY: Duration = Duration::from_secs(10);
-
-const TOO_MANY_REQUESTS: u16 = 429;
-/// What a server says about a version that it has not reached, as after a restore from backup.
-const GATEWAY_TIMEOUT: u16 = 504;
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
-enum Interruption {
-    /// The watch can go on from where it was.
-    Resume(Failure),
-    Relist(Failure),
+/// Why the watches were left, short of a failure.
+enum Ending {
+    Closed,
     /// A Service that was let go would fit again.
-    Room,
+    FoundRoom,
 }
 
 pub(super) struct Watcher {
-    pub access: Access,
-    pub scope: Scope,
-    pub feeds: Vec<Feed>,
-    pub publisher: Rc<Publisher>,
-    /// Since when the scope is known to be current.
-    pub up: watch::Sender<Option<Instant>>,
+    access: Access,
+    scope: Scope,
+    feeds: Vec<Feed>,
+    publisher: Rc<Publisher>,
+    progress: RefCell<Progress>,
+    /// What the catalog was last told.
+    reported: Cell<Currency>,
+    last_complaint: RefCell<String>,
     /// This watch's number in the metrics.
-    pub number: usize,
+    number: usize,
 }
 
 impl Watcher {
+    pub fn new(
+        access: Access,
+        scope: Scope,
+        services: &[String],
+        publisher: Rc<Publisher>,
+    ) -> Self {
+        Self {
+            feeds: Feed::all(&scope, services),
+            number: publisher.metrics.add_watch(),
+            progress: Progress::START.into(),
+            reported: Currency::Never.into(),
+            last_complaint: RefCell::default(),
+            access,
+            scope,
+            publisher,
+        }
+    }
+
     pub async fn run(mut self) {
-        let mut versions = None;
-        let mut backoff = Backoff::FRESH;
-        let mut last_complaint = String::new();
-        loop {
-            let resumed = versions.is_some();
-            let Err(interruption) = self.follow(&mut versions).await;
-            if let Some(since) = *self.up.borrow() {
-                last_complaint.clear();
-                if since.elapsed() >= HEALTHY {
-                    backoff = Backoff::FRESH;
-                }
+        supervise(async || {
+            // Whatever a panic has interrupted, a list puts right.
+            self.progress.get_mut().step = Step::List { latest: false };
+            loop {
+                self.take_step().await;
             }
-            if !matches!(interruption, Interruption::Resume(_)) {
-                versions = None;
-            }
-            let failure = match interruption {
-                Interruption::Resume(failure) | Interruption::Relist(failure) => Some(failure),
-                Interruption::Room => None,
-            };
-            if let Some(failure) = &failure {
-                self.set_up(false);
-                self.complain(failure, &mut last_complaint);
-            }
-            sleep(backoff.after(failure.as_ref(), resumed)).await;
-            if let Err(error) = self.access.renew().await {
-                warn!(%error, "going on with the old credentials");
-            }
-        }
+        })
+        .await
     }
 
-    async fn follow(&self, versions: &mut Option<Vec<String>>) -> Result<Infallible, Interruption> {
-        let client = &self.access.client;
-        let versions = match versions {
-            Some(versions) => versions,
-            None => {
-                let listed = list(client, &self.scope, &self.feeds, &self.publisher).await;
-                let listed = listed.map_err(Interruption::Relist)?;
-                self.heard();
-                self.set_up(true);
-                versions.insert(listed)
-            }
+    async fn take_step(&mut self) {
+        let step = self.progress.get_mut().step;
+        let outcome = match step {
+            Step::List { latest } => self.list(latest).await.map(|()| None),
+            Step::Watch { resumed } => self.watch(resumed).await.map(Some),
         };
-        let opening = self
-            .feeds
-            .iter()
-            .zip(&*versions)
-            .map(|(feed, version)| feed.watch(client, version));
-        let opened = try_join_all(opening).await?;
-        let feeds = self.feeds.iter().zip(opened).zip(versions);
-        let mut following =
-            select_all(feeds.map(|((feed, events), version)| {
-                Box::pin(self.follow_feed(feed, events, version))
-            }));
-        if let Ok((interrupted, ..)) = tokio::time::timeout(SETTLED, &mut following).await {
-            return interrupted;
-        }
-        self.set_up(true);
-        following.await.0
-    }
-
-    async fn follow_feed(
-        &self,
-        feed: &Feed,
-        mut events: Events,
-        version: &mut String,
-    ) -> Result<Infallible, Interruption> {
-        loop {
-            let opened = Instant::now();
-            self.heard();
-            while let Some(lines) = events.next_lines().await? {
-                self.heard();
-                self.apply(feed, &lines, version)?;
+        let (progress, now) = (self.progress.get_mut(), Instant::now());
+        let failure = match outcome {
+            Ok(None) => return,
+            Ok(Some(Ending::FoundRoom)) => {
+                return sleep(progress.found_room(now, &mut rand::rng())).await;
             }
-            if opened.elapsed() < SETTLED {
-                return Err(
-                    Failure::Network("the API server ended the watch at once".into()).into(),
-                );
-            }
-            self.relist_if_room()?;
-            events = feed.watch(&self.access.client, version).await?;
+            Ok(Some(Ending::Closed)) => match progress.closed(now) {
+                Ok(()) => return,
+                Err(failure) => failure,
+            },
+            Err(failure) => failure,
+        };
+        let pause = progress.failed(&failure, now, &mut rand::rng());
+        self.report();
+        self.complain(&failure);
+        sleep(pause).await;
+        if let Err(error) = self.access.renew().await {
+            warn!(%error, "going on with the old credentials");
         }
     }
 
-    fn apply(&self, feed: &Feed, lines: &[u8], version: &mut String) -> Result<(), Interruption> {
-        let mut updates = Vec::new();
-        let read = serde_json::Deserializer::from_slice(lines)
-            .into_iter()
-            .try_for_each(|event| {
-                updates.extend(self.read_event(feed, &event.map_err(Failure::from)?, version)?);
-                Ok(())
-            });
-        if updates.is_empty() {
-            return read;
-        }
-        self.publisher.update(updates).map_err(Failure::from)?;
-        read.and_then(|()| self.relist_if_room())
-    }
-
-    fn relist_if_room(&self) -> Result<(), Interruption> {
-        let fitting = self.publisher.store().would_fit_again(&self.scope);
-        match fitting.is_empty() {
+    async fn list(&mut self, latest: bool) -> Result<(), Failure> {
+        let progress = &*self.progress.get_mut();
+        let freshness = |feed| progress.freshness(feed);
+        let client = &self.access.client;
+        let versions = list(client, &self.scope, &self.feeds, freshness, &self.publisher).await?;
+        self.progress.get_mut().listed(versions, Instant::now());
+        self.heard();
+        self.report();
+        match latest {
             true => Ok(()),
-            false => Err(Interruption::Room),
+            false => self.check_version().await,
         }
+    }
+
+    async fn check_version(&self) -> Result<(), Failure> {
+        // Events that come meanwhile may be newer than the reply.
+        let before = self.progress.borrow().highest_version();
+        let latest = Feed::latest_version(&self.access.client, &self.scope).await?;
+        Progress::check(before, &latest)
+    }
+
+    async fn watch(&self, resumed: bool) -> Result<Ending, Failure> {
+        let duration = Progress::watch_duration(&mut rand::rng());
+        let open = async |(number, feed): (usize, &Feed)| {
+            let version = self.progress.borrow().version(number).to_owned();
+            feed.watch_for(&self.access.client, &version, duration)
+                .await
+        };
+        let opened = try_join_all(self.feeds.iter().enumerate().map(open)).await?;
+        self.progress.borrow_mut().opened(Instant::now());
+        self.heard();
+        let follow = |(number, events)| Box::pin(self.follow(number, events));
+        let following = select_all(opened.into_iter().enumerate().map(follow));
+        let confirming = async {
+            let settled = sleep(SETTLED);
+            if resumed {
+                self.check_version().await?;
+            }
+            settled.await;
+            self.progress.borrow_mut().confirmed(Instant::now());
+            self.report();
+            Ok(())
+        };
+        tokio::select! {
+            (ending, ..) = following => ending,
+            Err(failure) = confirming => Err(failure),
+        }
+    }
+
+    async fn follow(&self, feed: usize, mut events: Events) -> Result<Ending, Failure> {
+        loop {
+            let mut updates = Vec::new();
+            let is_open = events
+                .read(|encoding, event| {
+                    updates.extend(self.read_event(feed, encoding, event)?);
+                    Ok(())
+                })
+                .await;
+            let has_news = !updates.is_empty();
+            if has_news {
+                self.publisher.update(updates)?;
+            }
+            let is_open = is_open?;
+            self.heard();
+            // Another scope may have made the room, so a quiet watch looks when it ends.
+            if (has_news || !is_open) && self.has_room() {
+                return Ok(Ending::FoundRoom);
+            } else if !is_open {
+                return Ok(Ending::Closed);
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        let catalog = self.publisher.catalog();
+        !catalog.store().would_fit_again(&self.scope).is_empty()
     }
 
     fn read_event(
         &self,
-        feed: &Feed,
-        event: &Event,
-        version: &mut String,
-    ) -> Result<Option<Update>, Interruption> {
-        let json = event.object.get();
-        if event.r#type == "ERROR" {
-            return Err(
-                match serde_json::from_str(json)
-                    .map(Failure::Status)
-                    .unwrap_or_else(Failure::from)
-                {
-                    Failure::Status(status) if status.code == TOO_MANY_REQUESTS => {
-                        Interruption::Resume(Failure::Status(status))
-                    }
-                    failure => Interruption::Relist(failure),
-                },
-            );
+        feed: usize,
+        encoding: Encoding,
+        event: &[u8],
+    ) -> Result<Option<Update>, Failure> {
+        let (change, object) = encoding.event(event).map_err(Garbled)?;
+        if &*change == "ERROR" {
+            return Err(Failure::ErrorEvent(
+                encoding.status(object).map_err(Garbled)?,
+            ));
         }
-        let metadata = serde_json::from_str::<Identity>(json).map(|identity| identity.metadata);
-        let metadata = metadata.unwrap_or_default();
-        if let Some(newer) = &metadata.resource_version {
-            version.clone_from(newer);
+        let (metadata, resource) = (encoding.metadata(object), self.feeds[feed].resource);
+        if let Some(version) = &metadata.resource_version {
+            self.progress.borrow_mut().advanced(feed, version);
         }
-        Ok(match event.r#type {
-            "ADDED" | "MODIFIED" => usable(
-                feed.resource,
-                event.object,
-                &self.scope,
-                &self.publisher.metrics,
-            ),
-            "DELETED" => Some(feed.resource.deletion(metadata.id(&self.scope.to_string()))),
+        let metrics = &self.publisher.metrics;
+        Ok(match &*change {
+            "ADDED" | "MODIFIED" => usable(encoding, resource, object, &self.scope, metrics),
+            "DELETED" => Some(resource.deletion(metadata.id(&self.scope.to_string()))),
             _ => None,
         })
     }
@@ -204,46 +204,35 @@ impl Watcher {
         self.publisher.metrics.heard_from_api_server(self.number);
     }
 
-    fn set_up(&self, up: bool) {
-        self.publisher.metrics.set_watch_up(self.number, up);
-        if self.up.borrow().is_some() != up {
-            self.up.send_replace(up.then(Instant::now));
-            if up {
-                let services = self.publisher.zone.read().services().len();
-                info!(namespace = %self.scope, services, "watching");
-            }
+    /// Tells the catalog if the watch has gone up or down.
+    fn report(&self) {
+        let currency = self.progress.borrow().currency;
+        if self.reported.replace(currency) == currency {
+            return;
+        }
+        let is_up = currency == Currency::Now;
+        self.publisher.metrics.set_watch_up(self.number, is_up);
+        self.publisher.set_currency(&self.scope, currency);
+        if is_up {
+            self.last_complaint.take();
+            let services = self.publisher.zone.read().services().len();
+            info!(namespace = %self.scope, services, "watching");
         }
     }
 
     /// An outage is one line in the log, not one for each try.
-    fn complain(&self, failure: &Failure, last: &mut String) {
+    fn complain(&self, failure: &Failure) {
         let (namespace, error) = (&self.scope, failure.to_string());
         match failure {
-            _ if *last == error => debug!(%namespace, error, "the watch is still down"),
-            Failure::Status(status) if status.code == GONE => {
-                info!(%namespace, "the watch has expired; listing again")
+            _ if self.last_complaint.replace(error.clone()) == error => {
+                debug!(%namespace, error, "the watch is still down");
             }
+            _ if failure.is_expiry() => info!(%namespace, "the watch has expired; listing again"),
             Failure::Status(status) if status.is_forbidden() => {
                 let role = role::for_refusal(namespace, &status.message);
                 error!(%namespace, error, %role, "podnamed lacks a permission; pipe this role to `kubectl apply -f -`");
             }
             _ => warn!(%namespace, error, "the watch is down; the last known records stay"),
-        }
-        *last = error;
-    }
-}
-
-impl From<Failure> for Interruption {
-    fn from(failure: Failure) -> Self {
-        match &failure {
-            Failure::Status(status) if matches!(status.code, GONE | GATEWAY_TIMEOUT) => {
-                Self::Relist(failure)
-            }
-            // Behind a proxy that holds streams back, only a list brings news.
-            Failure::Silent | Failure::Garbled(_) | Failure::TooManyObjects(_) => {
-                Self::Relist(failure)
-            }
-            Failure::Status(_) | Failure::Network(_) => Self::Resume(failure),
         }
     }
 }

@@ -63,8 +63,18 @@ async fn serve(
         .collect::<io::Result<Vec<_>>>()?;
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
     let admin_port = tokio::net::TcpListener::from_std(bind_tcp(settings.admin)?)?;
+    cluster.restore();
     if let Some((path, text)) = &settings.write_resolv_conf {
-        write_resolv_conf(path, text)
+        let written = write_resolv_conf(path, text).or_else(|error| match error.kind() {
+            // The pod can start without its state, but not without this file.
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+                if cluster.discard_state() =>
+            {
+                write_resolv_conf(path, text)
+            }
+            _ => Err(error),
+        });
+        written
             .map_err(|error| Error::Failure(format!("cannot write {}: {error}", path.display())))?;
     }
     let publisher = cluster.publisher.clone();
@@ -77,7 +87,7 @@ async fn serve(
     )?;
     announce(settings, &addresses, admin_port.local_addr()?)?;
 
-    let saver = cluster.watch(settings);
+    let saver = cluster.watch();
     let admin = Rc::new(Admin {
         publisher,
         dns: dns.clone(),
@@ -126,11 +136,11 @@ fn write_resolv_conf(path: &Path, text: &str) -> io::Result<()> {
         return Ok(());
     }
     let is_new = !path.exists();
-    fs::write(path, text)?;
-    match is_new {
-        true => fs::set_permissions(path, fs::Permissions::from_mode(0o644)),
-        false => Ok(()),
+    let mut file = fs::File::create(path)?;
+    if is_new {
+        file.set_permissions(fs::Permissions::from_mode(0o644))?;
     }
+    io::Write::write_all(&mut file, text.as_bytes())
 }
 
 fn announce(settings: &Settings, listeners: &[SocketAddr], admin: SocketAddr) -> Result<(), Error> {

@@ -1,11 +1,13 @@
 //! What must hold for any input. The property tests and the fuzz targets both call these.
 
+mod api;
 mod files;
 #[cfg(test)]
 mod properties;
 mod queries;
 mod replies;
 
+pub use api::api_reply;
 pub use files::{objects, settings};
 pub use queries::queries;
 pub use replies::upstream_reply;

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use super::files::zone_of;
 use super::{objects, queries, settings, settings_with, upstream_reply};
 use crate::cache::{Cache, Entry};
+use crate::cluster::encoding::Encoding;
 use crate::cluster::objects::{Resource, Update};
 use crate::cluster::store::Store;
 use crate::config::SETTINGS;
@@ -72,7 +73,10 @@ fn update(object: &Value, deleted: bool) -> Update {
     } else {
         Resource::EndpointSlices
     };
-    match resource.read(&object.to_string(), "n").unwrap() {
+    match Encoding::Json
+        .object(resource, object.to_string().as_bytes(), "n")
+        .unwrap()
+    {
         Update::Service(id, spec) => Update::Service(id, spec.filter(|_| !deleted)),
         Update::Slice(id, slice) => Update::Slice(id, slice.filter(|_| !deleted)),
     }

@@ -54,18 +54,23 @@ impl Rules {
 }
 
 /// A part of the cluster that is listed and watched as one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scope {
     All,
     Namespace(String),
 }
 
 impl Scope {
-    pub fn contains(&self, namespace: &str) -> bool {
+    /// `None` for all.
+    pub fn namespace(&self) -> Option<&str> {
         match self {
-            Self::All => true,
-            Self::Namespace(own) => own == namespace,
+            Self::All => None,
+            Self::Namespace(namespace) => Some(namespace),
         }
+    }
+
+    pub fn contains(&self, namespace: &str) -> bool {
+        self.namespace().is_none_or(|own| own == namespace)
     }
 }
 

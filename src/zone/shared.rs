@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::RwLock;
 
 use super::{Change, Id, Scope, Standing, Zone};
+use crate::panics::contain;
 
 pub(crate) struct SharedZone {
     zone: RwLock<Zone>,
@@ -40,7 +41,7 @@ impl SharedZone {
     pub fn apply_all(&self, changes: impl IntoIterator<Item = (Id, Change)>) {
         let mut copy = self.read().clone();
         for (id, change) in changes {
-            copy.apply(id, change);
+            contain(|| copy.apply(id, change));
         }
         copy.compact();
         self.write(|zone| std::mem::replace(zone, copy));

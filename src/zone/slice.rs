@@ -13,7 +13,7 @@ pub(crate) struct Port<'a> {
     pub number: u16,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ports {
     /// Each port's number, and the lengths of its name and protocol.
     ports: Box<[(u16, [u8; 2])]>,
@@ -32,7 +32,7 @@ pub(crate) struct Row<'a> {
     pub zone: Option<&'a str>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Slice {
     pub ports: Ports,
     rows: Box<[PackedRow]>,
@@ -40,7 +40,7 @@ pub(crate) struct Slice {
     names: Box<str>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Eq)]
 struct PackedRow {
     address: IpAddr,
     ready: bool,
@@ -70,6 +70,10 @@ impl<'a> FromIterator<Port<'a>> for Ports {
 impl Ports {
     pub fn is_empty(&self) -> bool {
         self.ports.is_empty()
+    }
+
+    pub fn heap_size(&self) -> usize {
+        size_of_val(&*self.ports) + self.names.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Port<'_>> + Clone {
@@ -136,6 +140,10 @@ impl Slice {
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> + Clone {
         (0..self.len()).map(|index| self.row(index))
+    }
+
+    pub fn heap_size(&self) -> usize {
+        self.ports.heap_size() + size_of_val(&*self.rows) + self.names.len()
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {

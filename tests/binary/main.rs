@@ -9,6 +9,7 @@ mod files;
 mod forwarding;
 mod lifecycle;
 mod listeners;
+mod memory;
 mod records;
 mod retries;
 mod routes;

@@ -26,16 +26,6 @@ fn a_list_that_hangs_is_given_up() {
 }
 
 #[test]
-fn a_watch_that_goes_silent_leads_to_a_new_list() {
-    let api = Api::with_web(&["10.1.0.1"]);
-    let server = api.watched_by(&Upstream::silent(), "");
-    api.mute_watches();
-    api.put_unannounced(slice("web", &["10.1.0.2"]));
-    eventually(true, || server.metric("watch_silence_seconds") > 30.0);
-    eventually("10.1.0.2", || server.ask("web.shop~ A"));
-}
-
-#[test]
 fn with_the_role_revoked_cluster_dns_takes_over_and_srv_follows_at_max_stale() {
     let upstream = Upstream::new(|asked| match asked.message.queries[0].query_type {
         RecordType::SRV => Some(asked.service()),

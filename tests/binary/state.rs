@@ -99,6 +99,23 @@ fn writes_are_bounded_and_the_last_change_is_written_at_the_end() {
     assert!(read().unwrap().contains("\"10.2.0.30\""));
 }
 
+#[test]
+fn a_write_that_fails_or_is_killed_leaves_nothing_behind() {
+    let (api, folder) = (Api::with_web(&["10.1.0.1"]), Folder::new());
+    let unfinished = folder.write("objects.new", "{");
+    api.go_down();
+    let server = api.serve(
+        &Upstream::silent(),
+        &format!("--state-dir {}", folder.path("")),
+    );
+    assert!(!fs::exists(&unfinished).unwrap());
+
+    std::os::unix::fs::symlink("/dev/full", &unfinished).unwrap();
+    api.recover();
+    server.logged("cannot keep the objects");
+    assert!(!fs::exists(&unfinished).unwrap());
+}
+
 /// Users have files of this format, so it has to open in every later release.
 #[test]
 fn a_file_of_format_1_opens_whole() {

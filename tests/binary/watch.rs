@@ -50,7 +50,7 @@ fn only_what_is_selected_is_asked_for() {
         Vec::from_iter(
             api.requests()
                 .iter()
-                .map(|request| request.target.replace("?&", "?").replace("limit=50", "")),
+                .map(|request| request.target.replace("limit=500", "")),
         )
     };
     let slices = "/apis/discovery.k8s.io/v1";
@@ -84,10 +84,66 @@ fn only_what_is_selected_is_asked_for() {
 #[test]
 fn a_list_is_read_page_by_page() {
     let api = Api::new(&Vec::from_iter(
-        (0..120).map(|index| headless(&format!("s{index}"))),
+        (0..1200).map(|index| headless(&format!("s{index}"))),
     ));
-    assert_eq!(api.watched_by(&upstream(), "").metric("services "), 120.0);
+    assert_eq!(api.watched_by(&upstream(), "").metric("services "), 1200.0);
     assert_eq!(lists(&api), 3);
+}
+
+#[test]
+fn a_page_that_fails_is_asked_for_again() {
+    let api = Api::new(&Vec::from_iter(
+        (0..1200).map(|index| headless(&format!("s{index}"))),
+    ));
+    let mut faults = vec![Fault::Status(429), Fault::Status(503), Fault::Close];
+    let mut first_slices = Some(Fault::Status(429));
+    api.script(move |request| match request.parameter("continue") {
+        Some("1000") => faults.pop(),
+        _ => first_slices.take_if(|_| request.kind() == "EndpointSlice"),
+    });
+    assert_eq!(api.watched_by(&upstream(), "").metric("services "), 1200.0);
+    assert_eq!(lists(&api), 3 + 3);
+}
+
+#[test]
+fn a_restore_of_etcd_leads_to_a_new_list() {
+    // A watch that ends in good order is renewed without any failure.
+    for settled in [false, true] {
+        let api = Api::with_web(&["10.1.0.1"]);
+        let server = api.watched_by(&upstream(), "");
+        pause(if settled { 1500 } else { 0 });
+        api.put(slice("web", &["10.1.0.2"]));
+        assert_goes_from(&server, "10.1.0.1", "10.1.0.2");
+        api.restore(&[headless("web"), slice("web", &["10.1.0.1"])]);
+        api.end_watches();
+        server.logged("the watch is down");
+        assert_goes_from(&server, "10.1.0.2", "10.1.0.1");
+        eventually(1.0, || server.metric("watch_up"));
+    }
+}
+
+#[test]
+fn watches_that_keep_ending_empty_lead_to_a_new_list() {
+    let api = Api::with_web(&["10.1.0.1"]);
+    let server = api.watched_by(&upstream(), "");
+    api.put_unannounced(slice("web", &["10.1.0.2"]));
+    api.script(|request| request.is_watch().then(|| Fault::Body(String::new())));
+    api.end_watches();
+    assert_goes_from(&server, "10.1.0.1", "10.1.0.2");
+}
+
+#[test]
+fn a_start_reads_from_the_api_servers_cache_and_watches_for_minutes() {
+    let api = Api::with_web(&["10.1.0.1"]);
+    let _server = api.watched_by(&upstream(), "");
+    let requests = api.requests();
+    assert_eq!(requests.len(), 5);
+    for request in requests.iter().filter(|it| !it.is_version_check()) {
+        match request.parameter("timeoutSeconds") {
+            Some(seconds) => assert!((300..600).contains(&seconds.parse().unwrap())),
+            None => assert_eq!(request.parameter("resourceVersion"), Some("0")),
+        }
+    }
 }
 
 #[test]

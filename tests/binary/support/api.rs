@@ -25,6 +25,11 @@ impl Request {
         self.parameter("watch").is_some()
     }
 
+    /// A list of one name that nothing has, which only tells the version of etcd.
+    pub fn is_version_check(&self) -> bool {
+        self.target.contains("podnamed-version-check")
+    }
+
     pub fn kind(&self) -> &'static str {
         if self.target.contains("/services") {
             "Service"
@@ -120,10 +125,12 @@ impl Api {
 
     /// A server that has listed and has both its watches open.
     pub fn watched_by(&self, upstream: &Upstream, options: &str) -> Server {
+        let watches = || self.state.lock().unwrap().watches.len();
+        let before = watches();
         let server = self
             .serve(upstream, &format!("--sync-timeout never {options}"))
             .ready();
-        eventually(true, || self.state.lock().unwrap().watches.len() >= 2);
+        eventually(true, || watches() >= before + 2);
         server
     }
 
@@ -142,6 +149,13 @@ impl Api {
             .unwrap()
             .objects
             .insert(key(&object), object);
+    }
+
+    /// As a restore of etcd does: back to these objects, at an early version.
+    pub fn restore(&self, objects: &[Value]) {
+        let state = &mut *self.state.lock().unwrap();
+        state.events.truncate(1);
+        state.objects = BTreeMap::from_iter(objects.iter().map(|it| (key(it), it.clone())));
     }
 
     fn record(&self, change: &str, mut object: Value) {
@@ -172,14 +186,6 @@ impl Api {
         for (_, stream) in self.state.lock().unwrap().watches.drain(..) {
             _ = stream.shutdown(Shutdown::Both);
         }
-    }
-
-    /// Keeps the watches open and tells them nothing more.
-    pub fn mute_watches(&self) {
-        let state = &mut *self.state.lock().unwrap();
-        state
-            .held_open
-            .extend(state.watches.drain(..).map(|(_, stream)| stream));
     }
 
     pub fn script(&self, script: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
@@ -264,6 +270,19 @@ fn handle(mut stream: TcpStream, state: &Mutex<State>) {
             let missed = missed.filter(|event| request.covers(&event["object"]));
             respond(200, missed.map(|event| format!("{event}\n")).collect());
             state.watches.push((request, stream));
+        }
+        None if request.parameter("resourceVersionMatch").is_some()
+            && request
+                .parameter("resourceVersion")
+                .unwrap()
+                .parse::<usize>()
+                .unwrap()
+                > state.events.len() =>
+        {
+            respond(
+                504,
+                json!({"message": "Too large resource version"}).to_string(),
+            );
         }
         None => {
             let number = |name| {

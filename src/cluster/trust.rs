@@ -1,0 +1,73 @@
+//! How far a scope's records are trusted, as its source goes down and comes up.
+
+use std::time::{Duration, Instant};
+
+use crate::zone::Standing;
+
+/// After this long without a watch, cluster DNS may know better.
+pub(super) const DOUBT_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timeouts {
+    /// How long the source's first word is waited for.
+    pub sync: Option<Duration>,
+    pub max_stale: Duration,
+}
+
+/// When a scope's records were last known to be right.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Currency {
+    Never,
+    /// They come from the state folder, and the source has not been heard yet.
+    Restored(Instant),
+    Now,
+    Until(Instant),
+}
+
+#[derive(Debug)]
+pub(super) struct Trust {
+    opened: Instant,
+    pub currency: Currency,
+}
+
+impl Trust {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            opened: now,
+            currency: Currency::Never,
+        }
+    }
+
+    pub fn has_heard(&self) -> bool {
+        matches!(self.currency, Currency::Now | Currency::Until(_))
+    }
+
+    /// Whether the source's first word is still waited for.
+    pub fn is_awaited(&self, timeouts: Timeouts, now: Instant) -> bool {
+        !self.has_heard() && timeouts.sync.is_none_or(|wait| now < self.opened + wait)
+    }
+
+    pub fn standing(&self, timeouts: Timeouts, now: Instant) -> Standing {
+        match self.currency {
+            Currency::Now => Standing::Current,
+            Currency::Until(then) if now < then + DOUBT_AFTER => Standing::Current,
+            Currency::Until(then) | Currency::Restored(then) if now < then + timeouts.max_stale => {
+                Standing::Doubted
+            }
+            _ if self.is_awaited(timeouts, now) => Standing::Awaited,
+            _ => Standing::Expired,
+        }
+    }
+
+    /// The next moment at which time alone may change something.
+    pub fn deadline(&self, timeouts: Timeouts, now: Instant) -> Option<Instant> {
+        let given_up = timeouts.sync.map(|wait| self.opened + wait);
+        let moments = match self.currency {
+            Currency::Never => [given_up, None],
+            Currency::Restored(then) => [given_up, Some(then + timeouts.max_stale)],
+            Currency::Now => [None, None],
+            Currency::Until(then) => [DOUBT_AFTER, timeouts.max_stale].map(|it| Some(then + it)),
+        };
+        moments.into_iter().flatten().filter(|&it| it > now).min()
+    }
+}
