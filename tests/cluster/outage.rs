@@ -68,19 +68,8 @@ fn for_a_minute(meanwhile: impl FnOnce()) {
 
 /// With the API server and cluster DNS both dead, only `--state-dir` can supply the answer.
 fn records_outlive_the_sidecar(ns: &Namespace, pod: &Pod, peer: &Pod) {
-    let sidecar = || {
-        let socket = pod.on_network("ss -Hlunp sport = 53").try_run()?;
-        let pid = socket
-            .split(',')
-            .find_map(|field| field.strip_prefix("pid="));
-        pid.map(str::to_owned)
-            .ok_or_else(|| "nothing listens".to_owned())
-    };
-    let old = sidecar().unwrap();
-    Cmd::new("kill").arg("-KILL").arg(&old).run();
-    eventually("the kubelet restarts the sidecar", || {
-        ensure(sidecar()? != old, "it is the old one")
-    });
+    pod.kill_sidecar();
+    eventually("the kubelet restarts the sidecar", || pod.sidecar());
 
     let name = ns.fqdn(&format!("{}.web", peer.name));
     assert_eq!(pod.dig(&name).unwrap(), [peer.ip.as_str()]);

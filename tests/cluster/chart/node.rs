@@ -32,11 +32,14 @@ fn a_pod_on_the_hosts_network_resolves_a_service() {
     // The lab's DNS has port 53 of the node's address, and other tests have port 9153 on loopback.
     let values = "node: {enabled: true, listen: [127.0.0.153, '$(NODE_IP):5300'], adminPort: 9154}";
     let _release = Release::install(&ns, values);
-    ns.ready_pods("app.kubernetes.io/component=node", 1);
+    ns.ready_pods("app.kubernetes.io/component=node", 2);
     eventually_eq("the Service resolves", heketi.as_str(), || resolve(name));
     assert_eq!(resolve("www.example.test").unwrap(), "192.0.2.1");
-    let metrics = http_get(&format!("http://{NODE_IP}:9154/metrics")).unwrap();
-    assert!(metrics.contains(r#"source="zone""#), "{metrics}");
-    let at_node_ip = dig(&format!("@{NODE_IP} -p 5300 {name}"));
-    assert_eq!(at_node_ip.unwrap(), [heketi]);
+    for node in [NODE_IP, SECOND_NODE_IP] {
+        eventually_eq("the node's address answers", [heketi.as_str()], || {
+            dig(&format!("@{node} -p 5300 {name}"))
+        });
+        let metrics = http_get(&format!("http://{node}:9154/metrics")).unwrap();
+        assert!(metrics.contains(r#"source="zone""#), "{metrics}");
+    }
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::{Cmd, eventually};
 
 pub const NODE_IP: &str = "10.244.0.1";
+pub const SECOND_NODE_IP: &str = "10.244.1.1";
 pub const CLUSTER_DNS: &str = "10.96.0.10";
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -57,10 +58,22 @@ pub fn http_get(url: &str) -> Result<String, String> {
     in_lab("busybox").args("wget -qO-").arg(url).try_run()
 }
 
+fn lab_file(path: &str) -> String {
+    let state = fs::read_to_string("/run/lab").unwrap();
+    fs::read_to_string(format!("{}/{path}", state.trim_end())).unwrap()
+}
+
 /// What a part of the cluster has logged. That of `dns` has every question that reached it.
 pub fn lab_log(part: &str) -> String {
-    let state = fs::read_to_string("/run/lab").unwrap();
-    fs::read_to_string(format!("{}/log/{part}", state.trim_end())).unwrap()
+    lab_file(&format!("log/{part}"))
+}
+
+/// Where the files of a node are to be seen.
+pub(super) fn root_of(node: &str) -> String {
+    match node {
+        "lab" => String::new(),
+        _ => format!("/proc/{}/root", lab_file(&format!("{node}/pid")).trim_end()),
+    }
 }
 
 /// The text of a file, by its path from the top of the project.

@@ -1,4 +1,4 @@
-//! What the tests share. They run on the lab's node, so every pod and Service address is in reach.
+//! What the tests share. They run on the lab's first node, so every pod and Service address is in reach.
 
 mod command;
 mod lab;
@@ -10,8 +10,8 @@ mod wait;
 
 pub use command::{Cmd, Running};
 pub use lab::{
-    CLUSTER_DNS, NODE_IP, Outage, Part, dig, helm, http_get, image, kubectl, lab_log, podnamed,
-    project_file,
+    CLUSTER_DNS, NODE_IP, Outage, Part, SECOND_NODE_IP, dig, helm, http_get, image, kubectl,
+    lab_log, podnamed, project_file,
 };
 pub use manifest::Manifest;
 pub use namespace::Namespace;

@@ -1,11 +1,11 @@
 //! A pod, and the ways to look into it.
 
-use std::fs;
+use std::fs::{self, DirEntry};
 
 use serde_json::Value;
 
-use super::lab::{in_lab, short_answers};
-use super::{Cmd, http_get, kubectl};
+use super::lab::{in_lab, root_of, short_answers};
+use super::{Cmd, ensure, eventually, http_get, kubectl};
 
 /// A pod as it was when it was listed.
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub struct Pod {
     pub namespace: String,
     /// Empty until it has one.
     pub ip: String,
+    pub node: String,
     pub ready: bool,
 }
 
@@ -25,6 +26,7 @@ impl From<&Value> for Pod {
             name: text(&pod["metadata"]["name"]),
             namespace: text(&pod["metadata"]["namespace"]),
             ip: text(&pod["status"]["podIP"]),
+            node: text(&pod["spec"]["nodeName"]),
             ready: conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"),
         }
     }
@@ -42,16 +44,34 @@ impl Pod {
 
     /// Runs one of the node's programs on the pod's network. This needs no API server.
     pub fn on_network(&self, words: &str) -> Cmd {
-        let mut networks = fs::read_dir("/run/netns").unwrap().flatten();
-        let network = networks.find(|network| {
-            let addresses = in_lab("ip").arg("-netns").arg(network.file_name());
-            let addresses = addresses.args("-brief address").output().stdout;
+        let enter = |network: &DirEntry| {
+            in_lab("nsenter").arg(format!("--net={}", network.path().display()))
+        };
+        let networks = fs::read_dir(root_of(&self.node) + "/run/netns").unwrap();
+        let network = networks.flatten().find(|network| {
+            let addresses = enter(network).args("ip -brief address").output().stdout;
             addresses.contains(&format!(" {}/", self.ip))
         });
-        let network = network.unwrap_or_else(|| panic!("{self:?} has no network"));
-        in_lab("nsenter")
-            .arg(format!("--net={}", network.path().display()))
-            .args(words)
+        enter(&network.unwrap_or_else(|| panic!("{self:?} has no network"))).args(words)
+    }
+
+    /// The process id of its sidecar, if that is listening.
+    pub fn sidecar(&self) -> Result<String, String> {
+        let socket = self.on_network("ss -Hlunp sport = 53").try_run()?;
+        let pid = socket
+            .split(',')
+            .find_map(|field| field.strip_prefix("pid="));
+        pid.map(str::to_owned)
+            .ok_or_else(|| "nothing listens".to_owned())
+    }
+
+    /// Kills its sidecar, which the kubelet will start again.
+    pub fn kill_sidecar(&self) {
+        let pid = eventually("the sidecar listens", || self.sidecar());
+        Cmd::new("kill").arg("-KILL").arg(&pid).run();
+        eventually("the sidecar has ended", || {
+            ensure(self.sidecar().as_ref() != Ok(&pid), "it still listens")
+        });
     }
 
     /// Its sidecar's sorted answers to a question such as `SRV web.shop.svc.cluster.local`.
