@@ -51,6 +51,7 @@ pub(crate) struct Settings {
     pub state_dir: Option<PathBuf>,
     /// The file to write, and its text.
     pub write_resolv_conf: Option<(PathBuf, String)>,
+    pub fallback_nameserver: bool,
     pub cache_size: u64,
     pub drain: Duration,
     pub log_json: bool,
@@ -105,6 +106,7 @@ impl Settings {
             max_endpoints: given.one("max-endpoints", parse::count)?,
             state_dir: given.optional("state-dir", parse::path)?,
             write_resolv_conf: resolv_conf_to_write(&given, &listen, &resolv_conf)?,
+            fallback_nameserver: switch(&given, "fallback-nameserver")?,
             cache_size: given.one("cache-size", parse::size)?,
             drain: given.one("drain", parse::duration)?,
             log_json: given.one("log-format", |text| parse::either("text", "json", text))?,
@@ -239,14 +241,13 @@ fn resolv_conf_to_write(
             "the next start would find no upstream in it; write another file, or pass --upstream",
         ));
     }
-    match listen
-        .iter()
-        .find(|listener| listener.port() == parse::DNS_PORT)
-    {
-        Some(&listener) => Ok(Some((
-            path,
-            resolv_conf.pointing_at(reachable(listener).ip()),
-        ))),
-        None => Err(given.refuse(KEY, "resolv.conf cannot name a port; listen on port 53")),
-    }
+    let Some(&listener) = listen.iter().find(|it| it.port() == parse::DNS_PORT) else {
+        return Err(given.refuse(KEY, "resolv.conf cannot name a port; listen on port 53"));
+    };
+    let own = reachable(listener).ip();
+    let text = match given.one("fallback-nameserver", parse::switch)? {
+        true => resolv_conf.preferring(own),
+        false => resolv_conf.pointing_at(own),
+    };
+    Ok(Some((path, text)))
 }

@@ -17,6 +17,9 @@ pub(crate) struct ResolvConf {
 }
 
 impl ResolvConf {
+    /// Resolvers read no more than this, and Kubernetes allows no more.
+    pub const MAX_NAMESERVERS: usize = 3;
+
     pub fn read(path: &Path) -> Result<Self, Error> {
         Self::parse(input::read(path, MIB)?)
     }
@@ -55,6 +58,33 @@ impl ResolvConf {
             text + line + "\n"
         })
     }
+
+    /// The same file with one nameserver before its own, and without `rotate`, under which
+    /// resolvers would not ask that one first.
+    pub fn preferring(&self, nameserver: IpAddr) -> String {
+        let mut text = format!("nameserver {nameserver}\n");
+        let mut listed = 1;
+        for line in self.text.lines() {
+            let mut words: Vec<_> = line.split_whitespace().collect();
+            match words[..] {
+                ["nameserver", address, ..] if address.parse() == Ok(nameserver) => continue,
+                ["nameserver", ..] if listed == Self::MAX_NAMESERVERS => continue,
+                ["nameserver", ..] => listed += 1,
+                ["options", ..] => words.retain(|&option| option != "rotate"),
+                _ => {}
+            }
+            text += &(words.join(" ") + "\n");
+        }
+        text
+    }
+
+    /// Whether resolvers take turns among the nameservers.
+    pub fn rotates(&self) -> bool {
+        self.text.lines().any(|line| {
+            let mut words = line.split_whitespace();
+            words.next() == Some("options") && words.any(|option| option == "rotate")
+        })
+    }
 }
 
 /// Search domains come from the node, where no application team can mend them, so one that is no
@@ -71,6 +101,18 @@ fn without_odd_domains(line: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_preferred_nameserver_is_asked_first_and_listed_once() {
+        let text = "search a.test\nnameserver 10.0.0.1\nnameserver 127.0.0.1\nnameserver fe80::1%eth0\n\
+                    nameserver 10.0.0.3\noptions rotate ndots:5\n";
+        let file = ResolvConf::parse(text.into()).unwrap();
+        assert!(file.rotates());
+        assert_eq!(
+            file.preferring([127, 0, 0, 1].into()),
+            "nameserver 127.0.0.1\nsearch a.test\nnameserver 10.0.0.1\nnameserver fe80::1%eth0\noptions ndots:5\n"
+        );
+    }
 
     #[test]
     fn a_search_domain_that_is_no_name_costs_only_itself() {

@@ -6,6 +6,8 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub wiring: Wiring,
+    /// Whether the pod may ask cluster DNS when the sidecar fails.
+    pub fallback_nameserver: bool,
     pub image: Option<String>,
     /// In millicores.
     pub cpu_limit: Option<u32>,
@@ -27,7 +29,7 @@ pub(crate) struct Options {
 /// How the pod's look-ups reach the sidecar.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(crate) enum Wiring {
-    /// dnsPolicy: None, with the sidecar as the only nameserver
+    /// dnsPolicy: None, with the sidecar as the nameserver
     DnsConfig,
     /// The sidecar writes a resolv.conf, and the other containers mount it
     Mount,
@@ -63,6 +65,7 @@ impl Options {
     pub fn plain(wiring: Wiring) -> Self {
         Self {
             wiring,
+            fallback_nameserver: false,
             image: None,
             cpu_limit: None,
             search: Vec::new(),

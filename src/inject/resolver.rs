@@ -4,9 +4,10 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::tree::{append, entry, list};
+use super::tree::{append, entry, list, remove_items};
 use super::undo::{DNS_CONFIG, DNS_POLICY, NAMESERVERS, OPTIONS, SEARCHES};
 use super::{Notes, Options, Refusal, Wiring, Workload, sidecar};
+use crate::config::{ResolvConf, parse};
 
 /// The API server's limits on a search list.
 const MAX_SEARCHES: usize = 32;
@@ -69,7 +70,18 @@ pub(super) fn wire(
 
     if options.wiring == Wiring::DnsConfig {
         *entry(template, DNS_POLICY) = "None".into();
-        entry(template, DNS_CONFIG)["nameservers"] = json!(["127.0.0.1"]);
+        let mut nameservers = vec!["127.0.0.1".to_owned()];
+        if options.fallback_nameserver {
+            nameservers.extend(fallbacks(&upstreams).map_err(|reason| workload.refusal(reason))?);
+            remove_items(template, OPTIONS, |option| option["name"] == "rotate");
+        }
+        entry(template, DNS_CONFIG)["nameservers"] = nameservers.into();
+    }
+    if options.fallback_nameserver {
+        notes.add(
+            "with --fallback-nameserver, musl (Alpine) asks cluster DNS and podnamed at once and \
+             takes the first reply, so it can miss the names that only podnamed has",
+        );
     }
     if searches != strings(template, SEARCHES) {
         let searches = distinct(searches);
@@ -82,6 +94,26 @@ pub(super) fn wire(
         *entry(template, SEARCHES) = searches.into();
     }
     Ok((!upstreams.is_empty()).then(|| distinct(upstreams).join(",")))
+}
+
+/// The upstreams that a resolv.conf can name, as many as fit after the sidecar.
+fn fallbacks(upstreams: &[String]) -> Result<Vec<String>, String> {
+    let as_nameserver = |upstream: &String| {
+        let address = upstream.strip_prefix("udp://").unwrap_or(upstream);
+        let address = address.strip_prefix("tcp://").unwrap_or(address);
+        let socket = parse::socket_address(address, parse::DNS_PORT).ok()?;
+        (socket.port() == parse::DNS_PORT).then(|| socket.ip().to_string())
+    };
+    let mut nameservers = distinct(upstreams.iter().filter_map(as_nameserver).collect());
+    nameservers.truncate(ResolvConf::MAX_NAMESERVERS - 1);
+    if nameservers.is_empty() {
+        return Err(format!(
+            "--fallback-nameserver needs an upstream with plain DNS on port 53, and it has only {}; \
+             add cluster DNS to --upstream, or use --wiring mount",
+            upstreams.join(", ")
+        ));
+    }
+    Ok(nameservers)
 }
 
 fn own_nameservers(template: &Value) -> Result<Vec<String>, String> {

@@ -152,6 +152,38 @@ fn a_setting_that_would_fail_in_the_pod_fails_here() {
 }
 
 #[test]
+fn a_fallback_nameserver_comes_after_the_sidecar() {
+    let rotating = POD.replace(
+        r#""spec": {"#,
+        r#""spec": {"dnsConfig": {"options": [{"name": "rotate"}]}, "#,
+    );
+    for (upstreams, fallbacks) in [
+        ("192.0.2.53", "192.0.2.53"),
+        ("192.0.2.1:5353,tcp://[fd00::53]:53", "fd00::53"),
+        (
+            "192.0.2.1,udp://192.0.2.1,192.0.2.2,192.0.2.3",
+            "192.0.2.1 192.0.2.2",
+        ),
+    ] {
+        let flags = format!("--fallback-nameserver --upstream {upstreams}");
+        let injected = inject(&flags, &rotating);
+        let expected = Vec::from_iter(["127.0.0.1"].into_iter().chain(fallbacks.split(' ')));
+        let config = &spec(&injected)["dnsConfig"];
+        assert_eq!(config["nameservers"], json!(expected));
+        assert_eq!(config["options"], json!([{"name": "ndots", "value": "5"}]));
+        assert!(injected.stderr.contains("musl"), "{injected:?}");
+        assert_eq!(
+            spec(&inject("--remove", injected.stdout))["dnsConfig"],
+            json!({"options": [{"name": "rotate"}]})
+        );
+    }
+    assert_refused(
+        &inject("--fallback-nameserver --upstream 192.0.2.1:5353", POD),
+        "port 53",
+    );
+}
+
+#[test]
 fn one_refused_workload_means_no_output_at_all() {
     let on_host = POD.replace("\"spec\": {", "\"spec\": {\"hostNetwork\": true, ");
     assert_refused(

@@ -202,6 +202,7 @@ fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
             .get_one("wiring")
             .copied()
             .unwrap_or(Wiring::DnsConfig),
+        fallback_nameserver: settings.fallback_nameserver,
         image: matches.get_one("image").cloned(),
         cpu_limit: matches.get_one("cpu-limit").copied(),
         search: matches

@@ -8,6 +8,7 @@ use crate::doctor::facts::Setup;
 use crate::doctor::report::{Check, Problem, Status};
 
 const CHECK: &str = "wiring";
+const FALLBACK: &str = "fallback-nameserver";
 const REWIRE: &str = "set dnsPolicy: None, with 127.0.0.1 alone in dnsConfig.nameservers and the search list \
     in dnsConfig.searches; `podnamed inject` does it all";
 
@@ -23,10 +24,9 @@ pub(super) fn checks(setup: &Setup, settings: &Settings) -> Vec<Check> {
         }
         Ok(resolver) => {
             let nameservers = nameservers(&path, resolver, settings);
-            let in_pod = setup
-                .own_namespace
-                .as_deref()
-                .filter(|_| nameservers.status == Status::Ok);
+            let in_pod = setup.own_namespace.as_deref().filter(|_| {
+                nameservers.status == Status::Ok || nameservers.cause == Some(FALLBACK)
+            });
             let search = in_pod.and_then(|namespace| search_list(resolver, namespace, settings));
             [nameservers].into_iter().chain(search).collect()
         }
@@ -84,8 +84,13 @@ fn nameservers(path: &str, resolver: &ResolvConf, settings: &Settings) -> Check 
         };
     }
     if !others.is_empty() {
+        let is_asked_first = resolver.nameservers.first() == own.first() && !resolver.rotates();
+        if is_asked_first && settings.fallback_nameserver {
+            return fallback(path, &others);
+        }
         let message = format!(
-            "{path} also names {others}: glibc asks the first nameserver, and musl asks all and takes the first reply"
+            "{path} also names {others}: glibc asks the first nameserver, or each in turn with the option \
+             rotate, and musl asks all and takes the first reply"
         );
         return Problem::new("second-nameserver", message, REWIRE).check(CHECK, Status::Fail);
     }
@@ -96,6 +101,19 @@ fn nameservers(path: &str, resolver: &ResolvConf, settings: &Settings) -> Check 
         ),
         None => Check::ok(CHECK, format!("{path} names podnamed alone")),
     }
+}
+
+fn fallback(path: &str, others: &str) -> Check {
+    Problem::new(
+        FALLBACK,
+        format!(
+            "{path} names {others} after podnamed: glibc, Go and Java ask there only when podnamed \
+             fails, but musl asks both at once and takes the first reply"
+        ),
+        "none, unless a container on musl (Alpine) needs a name that only podnamed has, such as a \
+         pod's; then drop --fallback-nameserver",
+    )
+    .check(CHECK, Status::Note)
 }
 
 fn search_list(resolver: &ResolvConf, namespace: &str, settings: &Settings) -> Option<Check> {

@@ -149,8 +149,10 @@ fn options() -> impl Strategy<Value = Options> {
         select(vec![Wiring::DnsConfig, Wiring::Mount]),
         watches,
         search,
+        any::<bool>(),
     )
-        .prop_map(|(wiring, watch, search)| Options {
+        .prop_map(|(wiring, watch, search, fallback_nameserver)| Options {
+            fallback_nameserver,
             watch,
             search,
             ..Options::plain(wiring)

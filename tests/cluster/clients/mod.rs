@@ -1,49 +1,45 @@
 //! Real resolvers, with a pod's resolv.conf, on a small Service and on one that is far too large for UDP.
 
-use std::collections::BTreeSet;
-use std::fs;
+mod fallback;
+mod program;
 
-use tempfile::TempDir;
+use std::collections::BTreeSet;
 
 use crate::harness::*;
+use program::{Program, Resolver};
 
-const SOURCES: &str = "tests/cluster/clients";
 const SMALL: usize = 3;
 const LARGE: usize = 300;
 
 #[test]
 fn glibc_gets_every_record() {
-    let build = format!("gcc {SOURCES}/lookup.c -lresolv -o OUT/lookup");
-    Client::new(Some(&build), "OUT/lookup").gets_every_record();
+    Client::new(Resolver::Glibc).gets_every_record();
 }
 
 #[test]
 fn go_gets_every_record() {
-    let build = format!("go build -o OUT/lookup {SOURCES}/lookup.go");
-    Client::new(Some(&build), "OUT/lookup").gets_every_record();
+    Client::new(Resolver::Go).gets_every_record();
 }
 
 #[test]
 fn java_gets_every_record() {
-    let build = format!("javac -d OUT {SOURCES}/Lookup.java");
-    Client::new(Some(&build), "java -cp OUT Lookup").gets_every_record();
+    Client::new(Resolver::Java).gets_every_record();
 }
 
 #[test]
 fn node_gets_every_record() {
-    Client::new(None, &format!("node {SOURCES}/lookup.mjs")).gets_every_record();
+    Client::new(Resolver::Node).gets_every_record();
 }
 
 #[test]
 fn erlang_gets_every_record() {
-    Client::new(None, &format!("escript {SOURCES}/lookup.erl")).gets_every_record();
+    Client::new(Resolver::Erlang).gets_every_record();
 }
 
 /// Debian 12 has musl 1.2.3, the last release without TCP.
 #[test]
 fn musl_gets_what_fits_udp_and_another_part_each_time() {
-    let build = format!("musl-gcc -static {SOURCES}/lookup.c -o OUT/lookup");
-    let client = Client::new(Some(&build), "OUT/lookup");
+    let client = Client::new(Resolver::Musl);
     client.resolves_small_and_outside_names();
 
     let part = client.ask("addresses", "large");
@@ -70,21 +66,14 @@ fn address_set(pods: usize) -> BTreeSet<String> {
 }
 
 struct Client {
-    command: String,
-    folder: TempDir,
+    program: Program,
+    resolv_conf: String,
     _server: Server,
     ns: Namespace,
 }
 
 impl Client {
-    /// In both commands, `OUT` stands for a scratch folder.
-    fn new(build: Option<&str>, command: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let expand = |words: &str| words.replace("OUT", folder.path().to_str().unwrap());
-        if let Some(build) = build {
-            Cmd::new("env").args(&expand(build)).run();
-        }
-
+    fn new(resolver: Resolver) -> Self {
         let ns = Namespace::new("client");
         ns.publish("small", &addresses(SMALL));
         ns.publish("large", &addresses(LARGE));
@@ -94,23 +83,18 @@ impl Client {
             "nameserver {}\nsearch {search}\noptions ndots:5\n",
             server.ip
         );
-        fs::write(folder.path().join("resolv.conf"), resolv_conf).unwrap();
         Self {
-            command: expand(command),
-            folder,
+            program: Program::build(resolver),
+            resolv_conf,
             _server: server,
             ns,
         }
     }
 
     fn ask(&self, kind: &str, name: &str) -> BTreeSet<String> {
-        let output = Cmd::new("unshare")
-            .args("--mount sh -c")
-            .arg(r#"mount --bind "$0" /etc/resolv.conf && exec "$@""#)
-            .arg(self.folder.path().join("resolv.conf"))
-            .args(&format!("{} {kind} {name}", self.command))
-            .run();
-        output.lines().map(str::to_owned).collect()
+        let question = format!("{kind} {name}");
+        let answer = (self.program).ask(Cmd::new("env"), &self.resolv_conf, &question);
+        answer.unwrap()
     }
 
     fn targets(&self, service: &str, pods: usize) -> BTreeSet<String> {
