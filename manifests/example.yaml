@@ -63,6 +63,7 @@ spec:
             # EDIT: cluster DNS, the nameserver in /etc/resolv.conf of any ordinary pod
             - {name: PODNAMED_UPSTREAM, value: 10.96.0.10}
             - {name: PODNAMED_ENDPOINT_NAMES, value: pod}
+            - {name: PODNAMED_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: PODNAMED_STATE_DIR, value: /var/lib/podnamed}
             - {name: PODNAMED_MAX_ENDPOINTS, value: "20000"}
           ports:

@@ -22,6 +22,15 @@ pub(super) const VOLUMES: [&str; 2] = [STATE_VOLUME, TOKEN_VOLUME];
 const STATE_DIR: &str = "/var/lib/podnamed";
 const TOKEN_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
+/// Where the pod runs, by the downward API. The label is there from Kubernetes 1.35, and else empty.
+const LOCATION: [(&str, &str); 2] = [
+    ("PODNAMED_NODE", "spec.nodeName"),
+    (
+        "PODNAMED_TOPOLOGY_ZONE",
+        "metadata.labels['topology.kubernetes.io/zone']",
+    ),
+];
+
 // docs/inject.md has the measurement behind these three.
 const MAX_ENDPOINTS: usize = 20_000;
 const BASE_BYTES: usize = 42 << 20;
@@ -98,7 +107,12 @@ fn env(options: &Options, upstreams: Option<&str>) -> Value {
     // The kubelet expands $(NAME) in a value, and reads $$ as $.
     let entry =
         |(name, value): (_, String)| json!({"name": name, "value": value.replace('$', "$$")});
-    variables.into_iter().map(entry).collect()
+    let location = (LOCATION.into_iter())
+        .filter(|(name, _)| options.watch != Watch::Nothing && options.variable(name).is_none())
+        .map(|(name, path)| {
+            json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}})
+        });
+    variables.into_iter().map(entry).chain(location).collect()
 }
 
 /// What the sidecar that [`container`] put into this pod template watches.

@@ -26,7 +26,11 @@ fn variables(run: &Run) -> Vec<(String, String)> {
     let pair = |it: &Value| {
         (
             it["name"].as_str().unwrap().into(),
-            it["value"].as_str().unwrap().into(),
+            (it["value"]
+                .as_str()
+                .or(it["valueFrom"]["fieldRef"]["fieldPath"].as_str()))
+            .unwrap()
+            .into(),
         )
     };
     spec(run)["initContainers"][0]["env"]
@@ -112,6 +116,8 @@ fn settings_from_flags_variables_and_a_file_reach_the_sidecar() {
         "UPSTREAM=192.0.2.53",
         "STATE_DIR=/var/lib/podnamed",
         "MAX_ENDPOINTS=20000",
+        "NODE=spec.nodeName",
+        "TOPOLOGY_ZONE=metadata.labels['topology.kubernetes.io/zone']",
     ];
     let got: Vec<_> = variables(&injected)
         .iter()
@@ -126,6 +132,18 @@ fn settings_from_flags_variables_and_a_file_reach_the_sidecar() {
         spec(&injected)["initContainers"][0]["livenessProbe"]["httpGet"]["port"],
         9200
     );
+}
+
+#[test]
+fn a_zone_that_is_given_replaces_the_pods_label() {
+    let flags = "--wiring mount --topology-zone eu-1a --publish-unready web --publish-unready a/b";
+    let variables = variables(&inject(flags, POD));
+    let values = |wanted: &str| {
+        let named = variables.iter().filter(|(name, _)| name == wanted);
+        Vec::from_iter(named.map(|(_, value)| value.as_str()))
+    };
+    assert_eq!(values("PODNAMED_TOPOLOGY_ZONE"), ["eu-1a"]);
+    assert_eq!(values("PODNAMED_PUBLISH_UNREADY"), ["web,a/b"]);
 }
 
 #[test]

@@ -36,3 +36,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* Where the pod runs, for same.node and same.zone. The label is there from Kubernetes 1.35, and else empty. */}}
+{{- define "podnamed.location" -}}
+- {name: PODNAMED_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+- {name: PODNAMED_TOPOLOGY_ZONE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
+{{- end }}

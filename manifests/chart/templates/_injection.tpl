@@ -13,6 +13,9 @@ container:
   args: [serve]
   restartPolicy: Always
   env: {{- include "podnamed.env" $settings | nindent 4 }}
+    {{- if $watches }}
+    {{- include "podnamed.location" . | nindent 4 }}
+    {{- end }}
   ports:
     - {name: podnamed, containerPort: 9153}
   startupProbe:

@@ -19,6 +19,7 @@ spec:
           env:
             - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             {{- include "podnamed.env" (dict "listen" .Values.node.listen "admin" (print "[::]:" .Values.node.adminPort)) | trim | nindent 12 }}
+            {{- include "podnamed.location" . | nindent 12 }}
             {{- include "podnamed.server.env" $node | nindent 12 }}
           ports:
             - {name: podnamed, containerPort: {{ .Values.node.adminPort }}}

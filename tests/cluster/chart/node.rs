@@ -35,7 +35,15 @@ fn a_pod_on_the_hosts_network_resolves_a_service() {
     ns.ready_pods("app.kubernetes.io/component=node", 2);
     eventually_eq("the Service resolves", heketi.as_str(), || resolve(name));
     assert_eq!(resolve("www.example.test").unwrap(), "192.0.2.1");
+    // The DaemonSet's own pods have their nodes' addresses.
+    ns.apply(
+        "{apiVersion: v1, kind: Service, metadata: {name: agents},
+          spec: {clusterIP: None, selector: {app.kubernetes.io/component: node}}}",
+    );
     for node in [NODE_IP, SECOND_NODE_IP] {
+        eventually_eq("it knows its node", [node], || {
+            dig(&format!("@{node} -p 5300 {}", ns.fqdn("same.node.agents")))
+        });
         eventually_eq("the node's address answers", [heketi.as_str()], || {
             dig(&format!("@{node} -p 5300 {name}"))
         });

@@ -55,6 +55,7 @@ fn a_wrong_value_is_refused_by_name() {
         ("node: {settings: {upstream: [dns.example]}}", "/node/settings/upstream"),
         ("injection: {enabled: true}", "injection.namespaces is empty"),
         ("injection: {settings: {route: corp.example}}", "/injection/settings/route"),
+        ("injection: {settings: {publish-unready: [web.shop]}}", "/injection/settings/publish-unready"),
         ("monitoring: {podmonitor: true}", "'podmonitor' not allowed"),
     ];
     for (values, expected) in cases {
