@@ -87,6 +87,8 @@ pub(super) struct NameFacts {
     pub lookups: Vec<Lookup>,
     /// The Services that the name may be about.
     pub leads: Vec<(Reading, Lead)>,
+    /// That of the pod in which doctor runs.
+    pub hostname: String,
     pub in_etc_hosts: bool,
 }
 
@@ -94,6 +96,8 @@ pub(super) enum Lead {
     Service {
         spec: ServiceSpec,
         slices: Vec<Slice>,
+        /// What its annotation `podnamed/publish-unready` says.
+        publish_unready: Option<bool>,
     },
     /// With the names of the Services that the namespace does have.
     NoService(Vec<String>),

@@ -29,7 +29,7 @@ pub(crate) async fn examine(
         let name = find::name(subject, settings, &setup, &objects).await;
         report
             .checks
-            .extend(explain::name(subject, &name, &settings.rules.domain));
+            .extend(explain::name(subject, &name, &settings.rules));
         report.lookups = name.lookups;
     }
     report

@@ -2,8 +2,12 @@
 //! whole objects could use up the memory that doctor shares with the sidecar.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::parse;
 
 /// A Service or an EndpointSlice.
 #[derive(Clone, Deserialize)]
@@ -19,6 +23,13 @@ pub(super) struct Metadata {
     pub name: String,
     pub namespace: Option<String>,
     pub labels: Option<Labels>,
+    annotations: Option<Annotations>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Annotations {
+    #[serde(rename = "podnamed/publish-unready")]
+    publish_unready: Option<Value>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -58,6 +69,8 @@ pub(super) struct Endpoint {
     conditions: Option<Conditions>,
     hostname: Option<String>,
     target_ref: Option<Target>,
+    pub node_name: Option<String>,
+    pub zone: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -77,6 +90,15 @@ impl From<Object> for Slice {
         }: Object,
     ) -> Self {
         Self { ports, endpoints }
+    }
+}
+
+impl Metadata {
+    pub fn publish_unready(&self) -> Option<bool> {
+        let value = self.annotations.as_ref()?.publish_unready.as_ref()?;
+        value
+            .as_bool()
+            .or_else(|| parse::switch(value.as_str()?).ok())
     }
 }
 
@@ -111,17 +133,25 @@ impl Endpoint {
             != Some(false)
     }
 
+    pub fn pod(&self) -> Option<&str> {
+        self.target_ref.as_ref()?.name.as_deref()
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = &String> {
+        self.addresses.iter().flatten()
+    }
+
     /// The labels that it goes by, the most telling first.
     pub fn labels(&self) -> impl Iterator<Item = String> {
-        let pod = self
-            .target_ref
-            .as_ref()
-            .and_then(|target| target.name.clone());
+        let names = self.pod().into_iter().chain(self.hostname.as_deref());
         let dashed = self
-            .addresses
-            .iter()
-            .flatten()
+            .addresses()
             .map(|address| address.replace(['.', ':'], "-"));
-        pod.into_iter().chain(self.hostname.clone()).chain(dashed)
+        names.map(String::from).chain(dashed)
     }
+}
+
+/// The address that a label such as `10-1-0-11` or `fd00-1--0` stands for.
+pub(super) fn undashed(label: &str) -> Option<IpAddr> {
+    ([".", ":"].into_iter()).find_map(|separator| label.replace('-', separator).parse().ok())
 }

@@ -81,7 +81,8 @@ impl Subject {
 /// A name read as `[<below>.]<service>.<namespace>.svc.<cluster domain>`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Reading {
-    pub name: Name,
+    /// The name of the Service itself.
+    pub service_name: Name,
     pub below: Below,
     pub service: String,
     pub namespace: String,
@@ -91,7 +92,16 @@ pub(super) struct Reading {
 pub(super) enum Below {
     Nothing,
     Pod(String),
-    Port { name: String, protocol: String },
+    Port {
+        name: String,
+        protocol: String,
+    },
+    /// `<zone>.pin._zone`
+    OnlyZone(String),
+    /// `<zone>.prefer._zone`
+    PreferredZone(String),
+    SameZone,
+    SameNode,
 }
 
 impl Reading {
@@ -113,6 +123,12 @@ impl Reading {
             _ if service.starts_with('_') => return None,
             [] => Below::Nothing,
             [pod] if !pod.starts_with('_') => Below::Pod(pod.into()),
+            ["same", "zone"] => Below::SameZone,
+            ["same", "node"] => Below::SameNode,
+            [ref zone @ .., "pin", "_zone"] if !zone.is_empty() => Below::OnlyZone(zone.join(".")),
+            [ref zone @ .., "prefer", "_zone"] if !zone.is_empty() => {
+                Below::PreferredZone(zone.join("."))
+            }
             [port, protocol] => Below::Port {
                 name: port.strip_prefix('_')?.into(),
                 protocol: protocol.strip_prefix('_')?.into(),
@@ -120,20 +136,11 @@ impl Reading {
             _ => return None,
         };
         Some(Self {
-            name: name.clone(),
+            service_name: name.trim_to(domain.iter().len() + 3),
             below,
             service: service.into(),
             namespace: namespace.into(),
         })
-    }
-
-    /// The name of the Service itself.
-    pub fn service_name(&self) -> Name {
-        match self.below {
-            Below::Nothing => self.name.clone(),
-            Below::Pod(_) => self.name.base_name(),
-            Below::Port { .. } => self.name.base_name().base_name(),
-        }
     }
 }
 

@@ -118,6 +118,17 @@ fn the_reason_for_a_miss_is_named() {
             "fail:no-such-name",
             "SERVICE.NAMESPACE.svc",
         ),
+        (
+            "unnamed",
+            "note:dashed-targets note:unready-dropped",
+            "--endpoint-names pod",
+        ),
+        ("same.node.web", "", "same.node.web resolves"),
+        (
+            "zone-c.pin._zone.web",
+            "fail:no-pod-in-zone",
+            "ready pods in zone-",
+        ),
         ("legacy", "", "/etc/hosts"),
         ("virtual", "note:not-headless", "clusterIP: None"),
         ("_http._tcp.virtual", "warn:not-headless", "clusterIP: None"),

@@ -42,6 +42,34 @@ fn pod_folder() -> TempDir {
     folder
 }
 
+/// A Service of three Erlang nodes. That on `node-3`, alone in `eu.c`, is not ready.
+fn mesh(name: &str, annotations: Value) -> Value {
+    let endpoint = |(host, zone): (u8, &str)| {
+        json!({
+            "addresses": [format!("198.51.100.{host}")],
+            "targetRef": {"kind": "Pod", "name": format!("{name}-{host}")},
+            "conditions": {"ready": host != 3},
+            "nodeName": format!("node-{host}"),
+            "zone": zone,
+        })
+    };
+    let ports = json!([{"name": "epmd", "port": 4369}]);
+    json!({"kind": "List", "items": [
+        {
+            "kind": "Service",
+            "metadata": {"name": name, "namespace": "shop", "annotations": annotations},
+            "spec": {"clusterIP": "None", "ports": ports},
+        },
+        {
+            "kind": "EndpointSlice",
+            "metadata": {"name": name, "namespace": "shop", "labels": {"kubernetes.io/service-name": name}},
+            "addressType": "IPv4",
+            "ports": ports,
+            "endpoints": ([(1, "eu.a"), (2, "eu.b"), (3, "eu.c")].map(endpoint)),
+        },
+    ]})
+}
+
 struct Server {
     child: Child,
     ip: String,
@@ -49,7 +77,7 @@ struct Server {
 }
 
 impl Server {
-    /// Holds a Service `web` of twelve pods.
+    /// Holds a Service `web` of twelve pods, and the Erlang meshes of [`mesh`].
     fn start(flags: &str) -> Self {
         Self::with_variables(flags, &[])
     }
@@ -65,6 +93,8 @@ impl Server {
                 "addressType": "IPv4",
                 "endpoints": (11..23).map(endpoint).collect::<Value>(),
             },
+            mesh("mesh", json!({})),
+            mesh("annotated", json!({"podnamed/publish-unready": "true"})),
         ]});
         fs::write(folder.path().join("objects.json"), objects.to_string()).unwrap();
         let flags =
@@ -188,7 +218,7 @@ fn names_are_explained_from_an_objects_file() {
         ("WEB-11.Web", ""),
         ("192.0.2.11", ""),
         ("192.0.2.99", "fail:no-such-name"),
-        ("web", "warn:srv-outgrown-udp"),
+        ("web", "note:dashed-targets warn:srv-outgrown-udp"),
         ("web.", "fail:no-such-name"),
         ("wbe", "fail:no-such-service"),
         ("wbe.shop.svc.cluster.local", "fail:no-such-service"),
@@ -199,10 +229,58 @@ fn names_are_explained_from_an_objects_file() {
     }
     assert_eq!(
         Server::with_objects("--oversize-srv").findings("web"),
-        "warn:srv-oversize"
+        "note:dashed-targets warn:srv-oversize"
     );
     let refused = server.doctor("a..b");
     assert_eq!((refused.status, &*refused.stdout), (2, ""));
+}
+
+#[test]
+fn the_mistakes_of_a_mesh_are_named() {
+    #[rustfmt::skip]
+    let cases = [
+        ("", "mesh", "note:dashed-targets warn:unready-dropped"),
+        ("", "_epmd._tcp.mesh", "note:dashed-targets warn:unready-dropped"),
+        ("--endpoint-names pod --unready-names", "mesh", "warn:unready-dropped"),
+        ("--endpoint-names pod --publish-unready other/mesh", "mesh", "warn:unready-dropped"),
+        ("--endpoint-names pod --publish-unready mesh", "mesh", ""),
+        ("--endpoint-names pod", "annotated", ""),
+    ];
+    for (flags, name, expected) in cases {
+        assert_eq!(
+            Server::with_objects(flags).findings(name),
+            expected,
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn names_for_a_zone_or_a_node_are_explained() {
+    #[rustfmt::skip]
+    let cases = [
+        ("", "eu.a.pin._zone.mesh", ""),
+        ("", "eu.c.pin._zone.mesh", "fail:no-pod-in-zone"),
+        ("", "eu.c.pin._zone.annotated", ""),
+        ("", "eu.c.prefer._zone.mesh", "note:no-pod-in-zone"),
+        ("", "eu.a.pin._zone.msh.shop.svc.cluster.local", "fail:no-such-service"),
+        ("", "same.rack.mesh.shop.svc.cluster.local", "fail:no-such-name"),
+        ("", "same.zone.mesh", "warn:unknown-location"),
+        ("--topology-zone eu.a", "same.zone.mesh", ""),
+        ("--topology-zone eu.c", "same.zone.mesh", "note:no-pod-in-zone"),
+        ("--topology-zone eu.a", "same.node.mesh", "warn:unknown-location"),
+        ("--node node-1", "same.node.mesh", ""),
+        ("--node node-1", "same.zone.mesh", ""),
+        ("--node node-3", "same.node.mesh", "note:no-pod-on-node"),
+        ("--node node-9", "same.zone.mesh", "note:no-pod-in-zone"),
+    ];
+    for (flags, name, expected) in cases {
+        assert_eq!(
+            Server::with_objects(flags).findings(name),
+            expected,
+            "{flags} {name}"
+        );
+    }
 }
 
 #[test]

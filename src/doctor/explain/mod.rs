@@ -1,6 +1,8 @@
 //! From facts to findings. No I/O happens here.
 
+mod mesh;
 mod name;
+mod nearby;
 mod service;
 mod setup;
 mod wiring;

@@ -1,17 +1,18 @@
 //! Why a name resolves or misses.
 
-use hickory_proto::rr::{Name, RecordType};
+use hickory_proto::rr::RecordType;
 
 use super::service::Service;
-use super::{is_stem, nearest, some_of};
+use super::{is_stem, mesh, nearby, nearest, some_of};
 use crate::doctor::facts::{Lead, Lookup, NameFacts, has_records};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::doctor::search::{Reading, Subject};
 use crate::wire::CLASSIC_PAYLOAD;
+use crate::zone::Rules;
 
 const CHECK: &str = "name";
 
-pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, domain: &Name) -> Vec<Check> {
+pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Check> {
     if facts.in_etc_hosts {
         let message =
             format!("{subject} is in /etc/hosts, which most resolvers read before they ask DNS");
@@ -22,7 +23,7 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, domain: &Nam
         .iter()
         .find(|lookup| has_records(&lookup.podnamed))
     else {
-        let problems = miss(subject, facts, domain).into_iter();
+        let problems = miss(subject, facts, rules).into_iter();
         return problems
             .map(|problem| problem.check(CHECK, Status::Fail))
             .collect();
@@ -32,31 +33,20 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, domain: &Nam
         format!("{subject} resolves as {}", hit.name.to_ascii()),
     )];
     for (reading, lead) in &facts.leads {
-        match lead {
-            Lead::Service { spec, slices } => {
-                let remarks = Service {
-                    reading,
-                    spec,
-                    slices,
-                }
-                .remarks();
-                checks.extend(
-                    remarks
-                        .into_iter()
-                        .map(|(problem, status)| problem.check(CHECK, status)),
-                );
-            }
-            Lead::NotWatched { .. } | Lead::NotSelected => {
-                checks.push(not_held(reading, lead).check(CHECK, Status::Note));
-            }
-            _ => {}
+        if let Some(service) = Service::of(reading, lead, rules) {
+            let remarks = (service.remarks().into_iter())
+                .chain(mesh::remarks(&service, facts))
+                .chain(nearby::remark(&service, hit, &rules.location));
+            checks.extend(remarks.map(|(problem, status)| problem.check(CHECK, status)));
+        } else if matches!(lead, Lead::NotWatched { .. } | Lead::NotSelected) {
+            checks.push(not_held(reading, lead).check(CHECK, Status::Note));
         }
     }
     checks.extend(facts.lookups.iter().filter_map(outgrown_udp));
     checks
 }
 
-fn miss(subject: &Subject, facts: &NameFacts, domain: &Name) -> Vec<Problem> {
+fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
     if facts.lookups.iter().all(|lookup| lookup.podnamed.is_err()) {
         return vec![Problem::new(
             "no-reply",
@@ -64,6 +54,7 @@ fn miss(subject: &Subject, facts: &NameFacts, domain: &Name) -> Vec<Problem> {
             "mend the listener first",
         )];
     }
+    let domain = &rules.domain;
     let mut names = facts.lookups.iter().map(|lookup| &lookup.name);
     if names
         .any(|name| subject.is(name) && domain.zone_of(name) && Reading::of(name, domain).is_none())
@@ -75,7 +66,8 @@ fn miss(subject: &Subject, facts: &NameFacts, domain: &Name) -> Vec<Problem> {
                 "{subject} is under the cluster's domain, but does not have the form of a Service's name"
             ),
             format!(
-                "write [POD.]SERVICE.NAMESPACE.svc.{domain}, or _PORT._PROTOCOL in the place of POD"
+                "write [POD.]SERVICE.NAMESPACE.svc.{domain}, or in the place of POD one of \
+                 _PORT._PROTOCOL, same.node, same.zone, ZONE.pin._zone and ZONE.prefer._zone"
             ),
         )];
     }
@@ -93,12 +85,7 @@ fn miss(subject: &Subject, facts: &NameFacts, domain: &Name) -> Vec<Problem> {
         .iter()
         .find(|lookup| may_be_outside && subject.is(&lookup.name));
     let inside = best.map(|(_, reading, lead)| match lead {
-        Lead::Service { spec, slices } => Service {
-            reading,
-            spec,
-            slices,
-        }
-        .miss(),
+        _ if let Some(service) = Service::of(reading, lead, rules) => service.miss(),
         Lead::NoService(names) => no_such_service(reading, names),
         Lead::Unreadable(error) => Problem::new(
             "unknown",

@@ -2,22 +2,51 @@
 
 use std::collections::BTreeSet;
 
-use super::{nearest, some_of};
+use super::{nearby, nearest, some_of};
+use crate::doctor::facts::Lead;
 use crate::doctor::objects::{Endpoint, ServiceSpec, Slice};
 use crate::doctor::report::{Problem, Status};
 use crate::doctor::search::{Below, Reading};
+use crate::zone::{Id, Rules};
 
 pub(super) struct Service<'a> {
     pub reading: &'a Reading,
     pub spec: &'a ServiceSpec,
-    pub slices: &'a [Slice],
+    slices: &'a [Slice],
+    /// Whether podnamed lists its pods while they are not ready.
+    pub lists_unready: bool,
 }
 
-impl Service<'_> {
+impl<'a> Service<'a> {
+    pub fn of(reading: &'a Reading, lead: &'a Lead, rules: &Rules) -> Option<Self> {
+        let Lead::Service {
+            spec,
+            slices,
+            publish_unready,
+        } = lead
+        else {
+            return None;
+        };
+        let id = Id::new(&reading.namespace, &reading.service);
+        let by_setting = rules.publish_unready.iter().any(|it| it.matches(&id));
+        Some(Self {
+            reading,
+            spec,
+            slices,
+            lists_unready: spec.publish_not_ready_addresses == Some(true)
+                || publish_unready.unwrap_or(by_setting),
+        })
+    }
+
     /// The reason why the name does not resolve.
     pub fn miss(&self) -> Problem {
         let problem = self.alias().or_else(|| match &self.reading.below {
-            Below::Nothing => self.no_pod().or_else(|| self.none_ready()),
+            Below::Nothing | Below::PreferredZone(_) | Below::SameZone | Below::SameNode => {
+                self.no_pod().or_else(|| self.none_ready())
+            }
+            Below::OnlyZone(zone) => (self.no_pod())
+                .or_else(|| self.none_ready())
+                .or_else(|| nearby::empty_zone(self, zone)),
             Below::Pod(label) => self.no_pod().or_else(|| self.pod(label)),
             Below::Port { name, protocol } => (self.port(name, protocol))
                 .or_else(|| self.no_pod())
@@ -40,9 +69,9 @@ impl Service<'_> {
     pub fn remarks(&self) -> Vec<(Problem, Status)> {
         let status = match self.reading.below {
             _ if self.spec.is_headless() || self.spec.alias().is_some() => return Vec::new(),
-            Below::Pod(_) => return Vec::new(),
             Below::Nothing => Status::Note,
             Below::Port { .. } => Status::Warn,
+            _ => return Vec::new(),
         };
         let not_headless = Problem::new(
             "not-headless",
@@ -59,14 +88,19 @@ impl Service<'_> {
             .collect()
     }
 
-    fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
         self.slices
             .iter()
             .flat_map(|slice| slice.endpoints.iter().flatten())
     }
 
+    /// The endpoints that the answers are chosen from.
+    pub fn listed(&self) -> impl Iterator<Item = &Endpoint> {
+        self.endpoints().filter(|endpoint| self.is_ready(endpoint))
+    }
+
     fn is_ready(&self, endpoint: &Endpoint) -> bool {
-        endpoint.is_ready() || self.spec.publish_not_ready_addresses == Some(true)
+        endpoint.is_ready() || self.lists_unready
     }
 
     fn alias(&self) -> Option<Problem> {
@@ -130,7 +164,7 @@ impl Service<'_> {
     }
 
     fn none_ready(&self) -> Option<Problem> {
-        (!self.endpoints().any(|endpoint| self.is_ready(endpoint))).then(|| {
+        self.listed().next().is_none().then(|| {
             Problem::new(
                 "pod-not-ready",
                 format!(
@@ -139,7 +173,7 @@ impl Service<'_> {
                     some_of(&self.pod_names())
                 ),
                 "see why with kubectl describe pod; pods that must find each other before they are \
-                 ready need publishNotReadyAddresses: true on the Service",
+                 ready need --publish-unready, or publishNotReadyAddresses: true on the Service",
             )
         })
     }
@@ -180,7 +214,7 @@ impl Service<'_> {
                 "pod-not-ready",
                 format!("the pod {label} of the Service {reading} is not ready"),
                 "see why with kubectl describe pod; to give it a name meanwhile, pass --unready-names, \
-                 or set publishNotReadyAddresses: true on the Service",
+                 or --publish-unready to list it too",
             )
         })
     }

@@ -21,6 +21,7 @@ use crate::config::{ResolvConf, Settings, hosts_file, parse, reachable};
 use crate::forward::Address;
 use crate::hosts::Hosts;
 
+const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 const OWN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
@@ -140,6 +141,10 @@ pub(super) async fn name(
     NameFacts {
         lookups,
         leads,
+        hostname: fs::read_to_string(HOSTNAME)
+            .unwrap_or_default()
+            .trim()
+            .into(),
         in_etc_hosts: subject.is_among(&etc_hosts()),
     }
 }
@@ -203,7 +208,7 @@ impl Servers {
 
     /// CoreDNS says NODATA for a namespace that exists; the Role lets doctor ask nobody else.
     async fn cluster_dns_knows(&self, reading: &Reading) -> bool {
-        let service = reading.service_name();
+        let service = reading.service_name.clone();
         let names = [service.base_name(), service];
         let outcomes = join_all(
             names

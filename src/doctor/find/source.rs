@@ -109,6 +109,7 @@ impl Objects {
                 .list(Resource::EndpointSlices, namespace, Some(service))
                 .await?;
             Ok(Lead::Service {
+                publish_unready: found.metadata.publish_unready(),
                 spec: found.spec.unwrap_or_default(),
                 slices: slices.into_iter().map(Into::into).collect(),
             })
