@@ -36,6 +36,7 @@ spec:
             # EDIT: cluster DNS, the nameserver in /etc/resolv.conf of any ordinary pod
             - {name: PODNAMED_UPSTREAM, value: 10.96.0.10}
             - {name: PODNAMED_ENDPOINT_NAMES, value: pod}
+            - {name: PODNAMED_PUBLISH_UNREADY, value: mesh} # list a node before it is ready, and until it has left
             - {name: PODNAMED_STATE_DIR, value: /var/lib/podnamed}
             - {name: PODNAMED_MAX_ENDPOINTS, value: "20000"}
           ports:
@@ -70,6 +71,13 @@ spec:
             - {name: RELEASE_NODE, value: app@$(POD_NAME).$(SERVICE)}
             - {name: RELEASE_COOKIE, valueFrom: {secretKeyRef: {name: mesh, key: cookie}}}
             - {name: ERL_FLAGS, value: -name $(RELEASE_NODE) -setcookie $(RELEASE_COOKIE)}
+          readinessProbe: # stands in for yours
+            tcpSocket: {port: 4369}
+            initialDelaySeconds: 2
+            periodSeconds: 2
+          lifecycle:
+            preStop: # time for traffic to move to the other pods
+              exec: {command: [sleep, "10"]}
           volumeMounts:
             - {name: app, mountPath: /app}
           securityContext:

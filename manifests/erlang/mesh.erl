@@ -1,9 +1,8 @@
 #!/usr/bin/env escript
-%%! -connect_all false +S 1 +sbwt none +Q 1024
+%%! +S 1 +sbwt none +Q 1024
 
 %% Stands in for an application. It finds its peers as libcluster's DNSSRV strategy does: it polls the Service's SRV
-%% records, connects to every target and leaves those that are no longer listed. `-connect_all false' keeps nodes
-%% from introducing each other, so every link is the work of DNS.
+%% records, connects to every target and leaves those that are no longer listed.
 -module(mesh).
 -export([main/1]).
 

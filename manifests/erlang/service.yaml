@@ -18,7 +18,6 @@ metadata:
   name: mesh
 spec:
   clusterIP: None
-  publishNotReadyAddresses: true # a node needs its name before it is ready, and until it has left
   selector: {app: mesh}
   ports:
     - {name: epmd, port: 4369}

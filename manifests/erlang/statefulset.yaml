@@ -27,6 +27,7 @@ spec:
           args: [serve]
           env:
             - {name: PODNAMED_WRITE_RESOLV_CONF, value: /var/lib/podnamed/resolv.conf}
+            - {name: PODNAMED_PUBLISH_UNREADY, value: mesh} # list a node before it is ready, and until it has left
             - {name: PODNAMED_STATE_DIR, value: /var/lib/podnamed}
             - {name: PODNAMED_MAX_ENDPOINTS, value: "20000"}
           ports:
@@ -61,6 +62,13 @@ spec:
             - {name: RELEASE_NODE, value: app@$(POD_NAME).$(SERVICE)}
             - {name: RELEASE_COOKIE, valueFrom: {secretKeyRef: {name: mesh, key: cookie}}}
             - {name: ERL_FLAGS, value: -name $(RELEASE_NODE) -setcookie $(RELEASE_COOKIE)}
+          readinessProbe: # stands in for yours
+            tcpSocket: {port: 4369}
+            initialDelaySeconds: 2
+            periodSeconds: 2
+          lifecycle:
+            preStop: # time for traffic to move to the other pods
+              exec: {command: [sleep, "10"]}
           volumeMounts:
             - {name: app, mountPath: /app}
             - {name: podnamed, mountPath: /etc/resolv.conf, subPath: resolv.conf, readOnly: true}

@@ -1,6 +1,6 @@
 //! `manifests/erlang/`: real Erlang nodes find each other by SRV.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -22,6 +22,10 @@ pub fn deployment(ns: &Namespace) -> Manifest {
     prepare(ns, "erlang/deployment.yaml").edit("default.svc", &format!("{ns}.svc"))
 }
 
+fn node_name(pod: &Pod) -> String {
+    format!("app@{}.mesh.{}.svc.cluster.local", pod.name, pod.namespace)
+}
+
 /// The nodes that a pod is linked to, by its own account.
 fn links(pod: &Pod) -> BTreeSet<String> {
     let mut links = BTreeSet::new();
@@ -39,15 +43,80 @@ fn links(pod: &Pod) -> BTreeSet<String> {
 #[track_caller]
 pub fn full_mesh(ns: &Namespace, size: usize) -> Vec<Pod> {
     let pods = ns.ready_pods("app=mesh", size);
-    let node = |pod: &Pod| format!("app@{}.{}", pod.name, ns.fqdn("mesh"));
     for pod in &pods {
         let others = pods.iter().filter(|other| other.name != pod.name);
-        let others: BTreeSet<_> = others.map(node).collect();
+        let others: BTreeSet<_> = others.map(node_name).collect();
         eventually_eq(&format!("{} is linked", pod.name), others, || {
             Ok(links(pod))
         });
     }
     pods
+}
+
+/// What the nodes have logged, those that are gone among them.
+#[derive(Default)]
+pub struct History(BTreeMap<String, Log>);
+
+impl History {
+    pub fn follow(&mut self, pods: &[Pod]) {
+        for pod in pods {
+            let log = pod.follow_logs("app");
+            eventually("the log is being followed", || {
+                ensure(log.text().contains("nodeup"), "nothing has come")
+            });
+            self.0.insert(node_name(pod), log);
+        }
+    }
+
+    /// The links whose loss both ends lived to report. A node that stops reports nothing.
+    pub fn lost_links(&self) -> Vec<[&String; 2]> {
+        let saw_down = |node: &String, peer: &String| {
+            let log = self.0[node].text();
+            log.contains(&format!("nodedown {peer}\n"))
+        };
+        let nodes = || self.0.keys();
+        let pairs = nodes().flat_map(|a| nodes().filter(move |&b| a < b).map(move |b| [a, b]));
+        pairs
+            .filter(|[a, b]| saw_down(a, b) && saw_down(b, a))
+            .collect()
+    }
+}
+
+/// Takes a mesh of three through a rolling restart and then down to two.
+pub fn restart_and_shrink(ns: &Namespace) -> History {
+    let mut history = History::default();
+    let old = full_mesh(ns, 3);
+    history.follow(&old);
+
+    ns.kubectl("rollout restart deployment/mesh").run();
+    ns.rollout("deployment/mesh");
+    old.iter().for_each(Pod::await_deletion);
+    history.follow(&full_mesh(ns, 3));
+
+    ns.kubectl("scale deployment/mesh --replicas 2").run();
+    full_mesh(ns, 2);
+    history
+}
+
+#[test]
+fn a_rollout_and_a_scale_down_lose_no_link_between_running_nodes() {
+    let ns = Namespace::new("rollout");
+    ns.apply(deployment(&ns).text());
+    assert_eq!(restart_and_shrink(&ns).lost_links(), [[""; 2]; 0]);
+}
+
+#[test]
+fn without_publish_unready_they_do_and_doctor_warns_of_it() {
+    let ns = Namespace::new("rough-rollout");
+    let setting = "- {name: PODNAMED_PUBLISH_UNREADY";
+    ns.apply(deployment(&ns).edit(setting, "#").text());
+    let history = restart_and_shrink(&ns);
+    eprintln!("links lost: {}", history.lost_links().len());
+    assert!(!history.lost_links().is_empty());
+
+    let pod = &ns.pods("app=mesh")[0];
+    let report = pod.exec("podnamed", "/podnamed doctor mesh").run();
+    assert!(report.contains("--publish-unready mesh"), "{report}");
 }
 
 #[test]

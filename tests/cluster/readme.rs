@@ -9,21 +9,15 @@ fn a_deployment_is_injected_and_the_doctor_finds_it_well() {
     ns.apply(&inject::web(1, ""));
     ns.rollout("deployment/web");
 
-    let kubeconfig = ns.kubeconfig(None);
     let readme = project_file("README.md");
     let line = |start: &str| {
         let line = readme.lines().find(|line| line.starts_with(start));
         let line = line.unwrap_or_else(|| panic!("no line of the README starts with {start:?}"));
-        let script = format!(r#"podnamed() {{ "$LAB_BINARY" "$@"; }}; {line}"#);
-        Cmd::new("bash")
-            .args("-o pipefail -c")
-            .arg(script)
-            .env("KUBECONFIG", kubeconfig.path())
-            .env("REGISTRY", "docker.io/library")
+        ns.shell(line)
     };
-    line("kubectl get deploy web").run();
+    line("kubectl get deploy web").unwrap();
     eventually("the doctor finds the pod's address", || {
-        let report = line("kubectl rollout status deploy/web").try_run()?;
+        let report = line("kubectl rollout status deploy/web")?;
         ensure(report.contains(&ns.ready_pods("app=web", 1)[0].ip), report)
     });
     let pod = &ns.ready_pods("app=web", 1)[0];

@@ -49,10 +49,7 @@ fn a_rolling_restart_loses_no_look_up_even_in_a_short_outage_of_kube_proxy() {
         ns.rollout(&format!("deployment/{name}"));
         thread::sleep(LAG);
         drop(lagging);
-        for pod in &old_pods {
-            let gone = ns.kubectl("wait --for=delete --timeout=180s pod");
-            gone.arg(&pod.name).run();
-        }
+        old_pods.iter().for_each(Pod::await_deletion);
     };
     // glibc takes a new port for each look-up. HAProxy keeps one, which conntrack ties to one pod.
     let kept = connect(&service);

@@ -1,6 +1,7 @@
 //! Runs programs, and says all that is known when one fails.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{Seek, Write};
 use std::process::{Child, Command, Stdio};
 
@@ -49,6 +50,11 @@ impl Cmd {
         file.write_all(text.as_bytes()).unwrap();
         file.rewind().unwrap();
         self.0.stdin(file);
+        self
+    }
+
+    pub fn stdout(mut self, file: File) -> Self {
+        self.0.stdout(file);
         self
     }
 

@@ -84,15 +84,20 @@ pub fn project_file(path: &str) -> String {
 /// Makes an image, once, of busybox, these programs or folders and their libraries, and gives its name.
 /// It runs as user 65532, and sleeps unless it is given a command.
 pub fn image(name: &str, paths: &[&str]) -> String {
-    static MADE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let name = format!("localhost/{name}:lab");
-    let mut made = MADE.lock();
-    if !made.contains(&name) {
-        let bundle = lab_script().arg("bundle").arg(&name);
-        paths.iter().fold(bundle, Cmd::arg).run();
-        made.insert(name.clone());
-    }
+    make_image(&name, paths);
     name
+}
+
+/// As [`image`], under a full name, such as the one that a manifest has.
+pub fn make_image(name: &str, paths: &[&str]) {
+    static MADE: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut made = MADE.lock();
+    if !made.contains(name) {
+        let bundle = lab_script().arg("bundle").arg(name);
+        paths.iter().fold(bundle, Cmd::arg).run();
+        made.insert(name.into());
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -11,10 +11,10 @@ mod wait;
 pub use command::{Cmd, Running};
 pub use lab::{
     CLUSTER_DNS, NODE_IP, Outage, Part, SECOND_NODE_IP, dig, helm, http_get, image, kubectl,
-    lab_log, podnamed, project_file,
+    lab_log, make_image, podnamed, project_file,
 };
 pub use manifest::Manifest;
 pub use namespace::Namespace;
-pub use pod::Pod;
+pub use pod::{Log, Pod};
 pub use server::{Server, unused_loopback_address};
 pub use wait::{ensure, eventually, eventually_eq};

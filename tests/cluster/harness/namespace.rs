@@ -56,6 +56,17 @@ metadata: {{name: default, namespace: {name}}}"
         file
     }
 
+    /// Runs a line of the docs, as a user whose context is this namespace.
+    pub fn shell(&self, line: &str) -> Result<String, String> {
+        let kubeconfig = self.kubeconfig(None);
+        Cmd::new("bash")
+            .args("-o pipefail -c")
+            .arg(format!(r#"podnamed() {{ "$LAB_BINARY" "$@"; }}; {line}"#))
+            .env("KUBECONFIG", kubeconfig.path())
+            .env("REGISTRY", "docker.io/library")
+            .try_run()
+    }
+
     #[track_caller]
     pub fn apply(&self, manifest: &str) {
         self.kubectl("apply -f -").stdin(manifest).run();

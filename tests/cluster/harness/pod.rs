@@ -3,9 +3,10 @@
 use std::fs::{self, DirEntry};
 
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use super::lab::{in_lab, root_of, short_answers};
-use super::{Cmd, ensure, eventually, http_get, kubectl};
+use super::{Cmd, Running, ensure, eventually, http_get, kubectl};
 
 /// A pod as it was when it was listed.
 #[derive(Clone, Debug)]
@@ -40,6 +41,22 @@ impl Pod {
 
     pub fn logs(&self, container: &str) -> String {
         self.kubectl("logs", container).run()
+    }
+
+    /// Keeps a container's log, which would go with the pod.
+    pub fn follow_logs(&self, container: &str) -> Log {
+        let file = NamedTempFile::new().unwrap();
+        let follow = self.kubectl("logs --follow", container);
+        let _follower = follow.stdout(file.reopen().unwrap()).spawn();
+        Log { file, _follower }
+    }
+
+    pub fn await_deletion(&self) {
+        let (name, namespace) = (&self.name, &self.namespace);
+        kubectl(&format!(
+            "wait --for=delete --timeout=180s -n {namespace} pod/{name}"
+        ))
+        .run();
     }
 
     /// Runs one of the node's programs on the pod's network. This needs no API server.
@@ -92,5 +109,16 @@ impl Pod {
     fn kubectl(&self, verb: &str, container: &str) -> Cmd {
         let (name, namespace) = (&self.name, &self.namespace);
         kubectl(&format!("{verb} {name} -n {namespace} -c {container}"))
+    }
+}
+
+pub struct Log {
+    file: NamedTempFile,
+    _follower: Running,
+}
+
+impl Log {
+    pub fn text(&self) -> String {
+        fs::read_to_string(&self.file).unwrap()
     }
 }
