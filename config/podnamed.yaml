@@ -51,6 +51,7 @@ upstream: [10.96.0.10]
 # authoritative: false
 # prefer: local
 # ttl: 5
+# rotate: true
 # oversize-srv: false
 
 ## Serving

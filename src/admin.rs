@@ -34,7 +34,7 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    pub async fn serve(self: Rc<Self>, listener: TcpListener) {
+    pub async fn serve(self: &Rc<Self>, listener: &TcpListener) {
         let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {

@@ -5,12 +5,10 @@
 
 mod admin;
 mod answer;
-mod cache;
 mod cluster;
 mod commands;
 mod config;
 mod doctor;
-mod forward;
 mod hosts;
 mod inject;
 mod input;
@@ -21,9 +19,11 @@ mod listen;
 mod logging;
 mod metrics;
 mod panics;
-mod responder;
+mod resolver;
+mod routes;
 mod sys;
 mod throttle;
+mod transport;
 mod wire;
 mod zone;
 

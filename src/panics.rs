@@ -25,7 +25,6 @@ pub(crate) fn report(panics: IntCounter) {
 }
 
 /// `None` if `work` panicked. What it shares with later work must stay usable at every step.
-#[allow(dead_code)]
 pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }

@@ -81,6 +81,23 @@ pub(crate) fn report_destinations(socket: &UdpSocket) -> io::Result<()> {
     count(status).map(drop)
 }
 
+/// How many datagrams the socket has had no room for. The count wraps round.
+pub(crate) fn dropped_datagrams(socket: &UdpSocket) -> io::Result<u32> {
+    let mut figures = [0_u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    let mut len = size_of_val(&figures) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `len` bytes to `figures`, and both outlive the call.
+    let status = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_MEMINFO,
+            figures.as_mut_ptr().cast(),
+            &raw mut len,
+        )
+    };
+    count(status).map(|_| figures[libc::SK_MEMINFO_DROPS as usize])
+}
+
 /// One datagram's room.
 pub(crate) struct Datagram {
     pub peer: Peer,

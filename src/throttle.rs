@@ -1,16 +1,15 @@
 //! Lets something that could happen with every query happen only now and then.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 pub(crate) struct Throttle {
     interval: Duration,
-    last: Cell<Option<Instant>>,
+    last: Option<Instant>,
 }
 
 impl Throttle {
     pub fn every(interval: Duration) -> Self {
-        let last = Cell::new(None);
+        let last = None;
         Self { interval, last }
     }
 
@@ -18,13 +17,10 @@ impl Throttle {
         Self::every(Duration::from_secs(10))
     }
 
-    pub fn allows(&self) -> bool {
-        let allowed = self
-            .last
-            .get()
-            .is_none_or(|last| last.elapsed() >= self.interval);
+    pub fn allows(&mut self, now: Instant) -> bool {
+        let allowed = self.last.is_none_or(|last| now >= last + self.interval);
         if allowed {
-            self.last.set(Some(Instant::now()));
+            self.last = Some(now);
         }
         allowed
     }

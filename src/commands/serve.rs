@@ -93,7 +93,8 @@ async fn serve(
         dns: dns.clone(),
         draining: Cell::new(false),
     });
-    spawn_local(admin.clone().serve(admin_port));
+    let serving = admin.clone();
+    spawn_local(async move { supervise(async || serving.serve(&admin_port).await).await });
     spawn_local(follow_files(
         cluster,
         Reloader::new(given.clone(), settings.clone()),

@@ -23,8 +23,8 @@ pub(crate) use resolv_conf::ResolvConf;
 pub(crate) use source::{Selection, Source};
 pub(crate) use table::{SETTINGS, Setting, Shape};
 
-use crate::forward::RouteTable;
 use crate::hosts::Hosts;
+use crate::routes::RouteTable;
 use crate::zone::{Location, Rules};
 
 /// A wrong setting: which, its value, where that came from, and the fix.
@@ -44,6 +44,7 @@ pub(crate) struct Settings {
     pub source: Source,
     pub selection: Selection,
     pub rules: Rules,
+    pub rotate: bool,
     pub oversize_srv: bool,
     pub sync_timeout: Option<Duration>,
     pub max_stale: Duration,
@@ -100,6 +101,7 @@ impl Settings {
                 prefer_upstream: given
                     .one("prefer", |text| parse::either("local", "upstream", text))?,
             },
+            rotate: switch(&given, "rotate")?,
             oversize_srv: switch(&given, "oversize-srv")?,
             sync_timeout: given.one("sync-timeout", sync_timeout)?,
             max_stale: given.one("max-stale", parse::duration)?,

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use hickory_proto::rr::Name;
 use ipnet::IpNet;
+use rustls::pki_types::ServerName;
+use socket2::{Domain, Socket, Type};
 
-use crate::forward::Address;
+use crate::routes::{Address, Protocol};
 use crate::zone::is_label;
 
 pub(crate) const DNS_PORT: u16 = 53;
+const TLS_PORT: u16 = 853;
 pub(crate) const ADMIN_PORT: u16 = 9153;
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 
@@ -81,17 +84,51 @@ fn not_an_address(text: &str, form: &str) -> String {
 }
 
 pub(crate) fn upstream(text: &str) -> Result<Address, String> {
-    let (tcp_only, address) = match text.split_once("://") {
-        None => (false, text),
-        Some(("udp", address)) => (false, address),
-        Some(("tcp", address)) => (true, address),
-        Some(_) => return Err("the only schemes are tcp:// and udp://".into()),
+    let (scheme, rest) = text.split_once("://").unwrap_or(("udp", text));
+    let (address, name) = rest
+        .split_once('#')
+        .map_or((rest, None), |(address, name)| (address, Some(name)));
+    let socket = match scheme {
+        "udp" | "tcp" if name.is_some() => return Err("a name after `#` is only for tls://".into()),
+        "udp" | "tcp" => link_address(address, DNS_PORT)?,
+        "tls" => link_address(address, TLS_PORT)
+            .map_err(|why| format!("{why}, as in tls://9.9.9.9#dns.quad9.net"))?,
+        _ => return Err("the only schemes are udp://, tcp:// and tls://".into()),
     };
-    let socket = socket_address(address, DNS_PORT)?;
     if socket.port() == 0 || socket.ip().is_unspecified() || socket.ip().is_multicast() {
         return Err("no DNS server can be at that address; give the server's own".into());
     }
-    Ok(Address { socket, tcp_only })
+    let protocol = match (scheme, name) {
+        ("udp", _) => Protocol::Udp,
+        ("tcp", _) => Protocol::Tcp,
+        (_, None) => Protocol::Tls(socket.ip().into()),
+        (_, Some(name)) => Protocol::Tls(
+            ServerName::try_from(name.to_owned())
+                .map_err(|_| "after `#`, write the name that the server's certificate has")?,
+        ),
+    };
+    Ok(Address { socket, protocol })
+}
+
+/// An address that may name its interface, as `fe80::53%eth1` does (RFC 4007 §11).
+fn link_address(text: &str, default_port: u16) -> Result<SocketAddr, String> {
+    let Some((before, rest)) = text.split_once('%') else {
+        return socket_address(text, default_port);
+    };
+    let (interface, after) = rest.split_at(rest.find(']').unwrap_or(rest.len()));
+    let SocketAddr::V6(mut socket) = socket_address(&[before, after].concat(), default_port)?
+    else {
+        return Err("only an IPv6 address can name an interface; remove the part from `%`".into());
+    };
+    let by_name = || {
+        let any = Socket::new(Domain::UNIX, Type::DGRAM, None).ok()?;
+        rustix::net::netdevice::name_to_index(any, interface).ok()
+    };
+    let index = interface.parse().ok().or_else(by_name);
+    socket.set_scope_id(index.ok_or_else(|| {
+        format!("there is no interface {interface:?} here; `ip link` lists them")
+    })?);
+    Ok(socket.into())
 }
 
 pub(super) fn network(text: &str) -> Result<IpNet, String> {

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 use super::{Error, Given, Settings, file, hosts_file, parse};
 use crate::input::{self, ChangedFile};
 
-const RELOADABLE: [&str; 4] = ["upstream", "route", "host", "hosts-file"];
+const RELOADABLE: [&str; 5] = ["upstream", "route", "upstream-ca", "host", "hosts-file"];
 
 pub(crate) struct Reloader {
     /// Flags and variables, which cannot change.
@@ -97,7 +97,9 @@ impl Reloader {
 
 fn paths(settings: &Settings) -> impl Iterator<Item = PathBuf> {
     let path = |key| settings.given.optional(key, parse::path).ok().flatten();
-    ["config", "hosts-file"].into_iter().filter_map(path)
+    ["config", "hosts-file", "upstream-ca"]
+        .into_iter()
+        .filter_map(path)
 }
 
 fn is_blank(path: &Path) -> bool {

@@ -39,6 +39,25 @@ impl ResolvConf {
         })
     }
 
+    /// The interface that follows a link-local nameserver's `%`, which hickory leaves out.
+    pub fn interfaces(&self) -> impl Iterator<Item = Option<&str>> {
+        let words = self.text.lines().map(|line| {
+            line.split(['#', ';'])
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+        });
+        let written = words
+            .filter_map(|mut words| (words.next() == Some("nameserver")).then(|| words.next())?);
+        let parts = written.map(|text| {
+            text.split_once('%')
+                .map_or((text, None), |(ip, link)| (ip, Some(link)))
+        });
+        let listed =
+            parts.filter(|(ip, _)| ip.parse().is_ok_and(|ip: IpAddr| !ip.is_unspecified()));
+        listed.map(|(_, interface)| interface)
+    }
+
     /// The kubelet's search list begins with `<namespace>.svc.<cluster domain>`.
     pub fn cluster_domain(&self) -> Option<Name> {
         let after_svc = |position: usize| {

@@ -52,8 +52,9 @@ pub(crate) static SETTINGS: &[Setting] = &[
     list("listen", "ADDR", "Where to serve DNS, over UDP and TCP").or("127.0.0.1:53"),
     single("admin", "ADDR", "Where to serve /metrics, /healthz and /readyz").or("[::]:9153"),
     list("allow", "CIDR", "Clients that may ask; others get REFUSED").or(PRIVATE_RANGES),
-    list("upstream", "ADDR", "Where to forward, in order of preference; also tcp://ADDR [default: the nameservers of --resolv-conf]"),
+    list("upstream", "ADDR", "Where to forward, in order of preference; also tcp://ADDR and tls://ADDR#NAME [default: the nameservers of --resolv-conf]"),
     list("route", "SUFFIX=ADDR", "Another upstream for a domain; the longest suffix wins"),
+    single("upstream-ca", "FILE", "The certificates, in PEM, that tls:// upstreams are verified against [default: the public roots]"),
     list("host", "NAME=IP", "A fixed address, with its PTR"),
     single("hosts-file", "FILE", "Fixed addresses, in the format of /etc/hosts"),
     list("namespace", "NS", "A namespace to hold [default: the pod's or the kubeconfig's; all of an objects file]"),
@@ -72,6 +73,7 @@ pub(crate) static SETTINGS: &[Setting] = &[
     switch("authoritative", "Answer NXDOMAIN for unknown names in a watched namespace, in place of forwarding"),
     single("prefer", "local|upstream", "Whose answer comes first for a Service that podnamed holds").or("local"),
     single("ttl", "SECONDS", "The TTL of podnamed's own answers").or("5"),
+    switch("rotate", "Rotate the addresses of an answer; =false keeps the upstream's order").or("true"),
     switch("oversize-srv", "Send up to 8,000 bytes of SRV records over UDP to a loopback client without EDNS"),
     single("sync-timeout", "DURATION|never", "How long /readyz and SRV questions wait for the first list").or("5s"),
     single("max-stale", "DURATION", "How long an expired reply or an unwatched SRV set is trusted").or("1h"),
@@ -121,7 +123,7 @@ impl Setting {
             ""
         };
         let default = match self.default {
-            Some(default) if self.shape != Shape::Switch => format!(" [default: {default}]"),
+            Some(default) if default != "false" => format!(" [default: {default}]"),
             _ => String::new(),
         };
         // Every flag appends, so that a single one given twice can be refused with both values.

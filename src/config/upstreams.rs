@@ -2,30 +2,38 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use socket2::{Domain, Socket, Type};
 
 use super::{Error, Given, ResolvConf, parse};
-use crate::forward::{Address, RouteTable};
+use crate::input::{self, MIB};
+use crate::routes::{Address, Protocol, RouteTable};
 
 pub(super) fn route_table(
     given: &mut Given,
     listen: &[SocketAddr],
     resolv_conf: &ResolvConf,
 ) -> Result<RouteTable, Error> {
-    let nameservers = resolv_conf
+    let servers = resolv_conf
         .nameservers
         .iter()
         .map(|&ip| SocketAddr::new(ip, parse::DNS_PORT));
-    let others = nameservers.filter(|&server| !is_own(server, listen));
+    let others =
+        (servers.zip(resolv_conf.interfaces())).filter(|&(server, _)| !is_own(server, listen));
+    // Like glibc, it goes on without an interface that this pod lacks. Asking there is then logged
+    // as a failure.
+    let with_interface = |(server, interface): (SocketAddr, Option<&str>)| {
+        let text = interface.map(|name| format!("[{}%{name}]:{}", server.ip(), server.port()));
+        text.filter(|text| parse::upstream(text).is_ok())
+            .unwrap_or_else(|| server.to_string())
+    };
     let from = format!(
         "the nameservers in {}",
         given.one("resolv-conf", parse::path)?.display()
     );
-    given.derive(
-        "upstream",
-        others.map(|server| server.to_string()).collect(),
-        from,
-    );
+    given.derive("upstream", others.map(with_interface).collect(), from);
 
     let not_own = |address: Address| match is_own(address.socket, listen) {
         true => Err(
@@ -44,7 +52,44 @@ pub(super) fn route_table(
     for (suffix, address) in given.list("route", route)? {
         table.by_suffix.entry(suffix).or_default().push(address);
     }
+    table.trusted = given
+        .optional("upstream-ca", certificates)?
+        .unwrap_or_default();
+    let mut all = table
+        .default
+        .iter()
+        .chain(table.by_suffix.values().flatten());
+    if !table.trusted.is_empty() && !all.any(|address| matches!(address.protocol, Protocol::Tls(_)))
+    {
+        let why = "no upstream or route uses TLS; write one as tls://ADDR#NAME, or remove this";
+        return Err(given.refuse("upstream-ca", why));
+    }
     Ok(table)
+}
+
+fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let text = input::read(path.as_ref(), MIB).map_err(|error| error.0)?;
+    // A certificate that was pasted into YAML keeps its indentation.
+    let text = String::from_iter(
+        text.split(['\r', '\n'])
+            .flat_map(|line| [line.trim(), "\n"]),
+    );
+    let check = |(number, read): (usize, Result<CertificateDer<'static>, _>)| {
+        let usable = read
+            .ok()
+            .filter(|it| RootCertStore::empty().add(it.clone()).is_ok());
+        usable.ok_or_else(|| {
+            format!("certificate {number} in it is damaged; export it again, as PEM")
+        })
+    };
+    let all: Vec<_> = (1..)
+        .zip(CertificateDer::pem_slice_iter(text.as_bytes()))
+        .map(check)
+        .collect::<Result<_, _>>()?;
+    match all.is_empty() {
+        true => Err("it holds no certificate; give a file with a BEGIN CERTIFICATE block".into()),
+        false => Ok(all),
+    }
 }
 
 /// Whether a query sent to `server` would arrive at one of the listeners.

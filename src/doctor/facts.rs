@@ -9,7 +9,7 @@ use hickory_proto::rr::{Name, RecordType};
 use super::objects::{ServiceSpec, Slice};
 use super::search::Reading;
 use crate::config::ResolvConf;
-use crate::forward::Address;
+use crate::routes::Address;
 use crate::wire;
 use crate::zone::Scope;
 

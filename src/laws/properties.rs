@@ -1,9 +1,7 @@
 //! Generated inputs for the laws, from a fixed seed.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::rc::Rc;
 
 use hickory_proto::op::{self, Edns, Message};
 use hickory_proto::rr::rdata::opt::EdnsOption;
@@ -18,13 +16,10 @@ use serde_json::{Value, json};
 
 use super::files::zone_of;
 use super::{objects, queries, settings, settings_with, upstream_reply};
-use crate::cache::{Cache, Entry};
 use crate::cluster::encoding::Encoding;
 use crate::cluster::objects::{Resource, Update};
 use crate::cluster::store::Store;
 use crate::config::SETTINGS;
-use crate::metrics::{Metrics, Source};
-use crate::wire::{Query, Reply, Sections};
 use crate::zone::Scope;
 
 /// Few names and addresses, so that they clash often.
@@ -247,29 +242,6 @@ proptest! {
         for whole in unbounded.services() {
             let held = bounded.services().find(|held| held.id == whole.id);
             prop_assert!(held.map_or(bounded.is_let_go(&whole.id), |held| held.len() == whole.len()));
-        }
-    }
-
-    #[test]
-    fn the_cache_stays_within_its_bytes(size in 0..40_000_u64, uses in vec((0..200_u8, 0..40_usize), 0..300)) {
-        let metrics = Metrics::new().unwrap();
-        let mut cache = Cache::new(size, &metrics);
-        let message = Message::query().add_query(op::Query::new()).to_vec().unwrap();
-        let query = Query::skim(&message).unwrap();
-        let record = Record::from_rdata(Name::root(), 5, IpAddr::from([10, 0, 0, 1]).into());
-        let mut replies = Vec::new();
-        for (key, records) in uses {
-            if cache.get(&[key]).is_some() && records % 2 == 0 {
-                continue;
-            }
-            let sections = Sections { answers: vec![record.clone(); records], ..Sections::default() };
-            let reply = Rc::new(Reply::authoritative(&query, &sections));
-            replies.push(Rc::downgrade(&reply));
-            let (generation, is_final) = (Cell::new(0), Cell::new(true));
-            cache.insert(&[key], Entry { reply, source: Source::Zone, generation, is_final, life: None });
-            let alive = replies.iter().filter_map(|reply| reply.upgrade());
-            let held: usize = alive.map(|reply| reply.heap_size() + size_of::<Reply>()).sum();
-            prop_assert!(held as i64 <= metrics.cache_bytes.get() && metrics.cache_bytes.get() as u64 <= size);
         }
     }
 }

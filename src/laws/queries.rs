@@ -1,36 +1,42 @@
 //! Laws of queries: above all, that the fast path is no second implementation.
 
+use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::net::IpAddr;
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use hickory_proto::op::Message;
+use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::Record;
-use tokio::net::UdpSocket;
-use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 
 use super::settings_with;
-use crate::cluster::Cluster;
+use crate::cluster::file;
 use crate::metrics::Metrics;
-use crate::responder::{Client, Handled, Responder};
+use crate::resolver::{Action, Budget, Client, Event, Order, Report, Resolver};
 use crate::wire::Query;
+use crate::zone::{Change, Id, Scope, SharedZone, Standing, Zone};
 
-const OBJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/objects.yaml");
-const OWN_TTL: u32 = 5;
+const OBJECTS: &str = include_str!("../../tests/data/objects.yaml");
+const UPSTREAM_TTL: u32 = 3;
 
-/// Two responders that get the same queries. Logging queries keeps the second off the fast path.
+/// Two resolvers that get the same queries at the same times, from one zone. Logging queries
+/// keeps the second off the fast path.
 struct Twins {
-    responders: [Rc<Responder>; 2],
-    runtime: LocalRuntime,
+    resolvers: [Resolver; 2],
+    zone: Arc<SharedZone>,
+    services: Vec<(Id, Change)>,
+    now: Instant,
+    steps: u64,
 }
 
 thread_local! {
-    // Never dropped: a runtime cannot be shut down once its own thread-locals are gone.
-    static TWINS: &'static Twins = Box::leak(Box::new(Twins::new()));
+    static TWINS: RefCell<Twins> = RefCell::new(Twins::new());
 }
 
-/// Both parsers agree, both paths agree, and every reply parses and fits its client's limit.
+/// Both parsers agree, both paths agree to the byte while the clock runs and the zone changes,
+/// and every reply parses and fits its client's limit.
 pub fn queries(message: &[u8]) {
     let clients = [
         ("127.0.0.1:1", false),
@@ -38,7 +44,7 @@ pub fn queries(message: &[u8]) {
         ("10.0.0.1:1", true),
         ("203.0.113.1:1", false),
     ];
-    for (address, tcp) in clients {
+    for (address, tcp) in clients.repeat(2) {
         let client = Client {
             address: address.parse().unwrap(),
             tcp,
@@ -49,20 +55,16 @@ pub fn queries(message: &[u8]) {
         if let (Some(skimmed), Some(parsed)) = (Query::skim(message), &parsed) {
             assert_eq!(&skimmed, parsed);
         }
-        let [fast, full] = TWINS.with(|twins| twins.ask(message, client));
-        assert_eq!(fast.len(), full.len());
-        if fast.is_empty() {
-            continue;
+        let [fast, full] = TWINS.with_borrow_mut(|twins| {
+            twins.move_on();
+            twins.ask(message, client)
+        });
+        assert_eq!(fast, full);
+        if !fast.is_empty() {
+            assert_eq!(fast[..2], message[..2]);
+            assert!(fast.len() <= limit(message, client));
+            Message::from_vec(&fast).unwrap();
         }
-        assert_eq!(fast[..2], message[..2]);
-        let (reply, expected) = (
-            Message::from_vec(&fast).unwrap(),
-            Message::from_vec(&full).unwrap(),
-        );
-        assert!(fast.len() <= limit(message, client));
-        // The twins' entries age apart. Records compare equal whatever their TTLs.
-        assert_eq!(reply, expected);
-        assert!(fast == full || reply.answers.iter().any(|record| record.ttl > OWN_TTL));
     }
 }
 
@@ -78,65 +80,92 @@ fn limit(message: &[u8], client: Client) -> usize {
 
 impl Twins {
     fn new() -> Self {
-        let runtime = Builder::new_current_thread()
-            .enable_all()
-            .build_local(LocalOptions::default())
-            .unwrap();
-        let responders = runtime.block_on(async {
-            let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-            let upstream = socket.local_addr().unwrap().to_string();
-            tokio::task::spawn_local(answer_as_upstream(socket));
-            let responder = async |log_queries| {
-                let settings = settings_with(&[
-                    ("OBJECTS", OBJECTS),
-                    ("UPSTREAM", &upstream),
-                    ("LOG_QUERIES", log_queries),
-                ]);
-                let metrics = Arc::new(Metrics::new().unwrap());
-                let publisher = Cluster::open(&settings, metrics.clone())
-                    .await
-                    .unwrap()
-                    .publisher;
-                Responder::new(
-                    &settings,
-                    publisher.zone.clone(),
-                    publisher.standings(),
-                    metrics,
-                )
-            };
-            [responder("false").await, responder("true").await]
+        // The cache is large, because the two paths do not count as the same number of uses.
+        let settings = ["false", "true"].map(|log| {
+            settings_with(&[
+                ("UPSTREAM", "127.0.0.1:1"),
+                ("CACHE_SIZE", "1Gi"),
+                ("LOG_QUERIES", log),
+            ])
+        });
+        let zone = Arc::new(SharedZone::new(Zone::new(
+            settings[0].rules.clone(),
+            &[Scope::All],
+        )));
+        let mut store = file::parse(OBJECTS, &settings[0].selection.or(Scope::All), 1000).unwrap();
+        let services = Vec::from_iter(store.take_changes());
+        zone.apply_all(services.clone());
+        zone.set_standing(&Scope::All, Standing::Current);
+        let resolvers = settings.map(|settings| {
+            let (random, metrics) = (StdRng::seed_from_u64(0), Arc::new(Metrics::new().unwrap()));
+            Resolver::new(
+                &settings,
+                zone.clone(),
+                Budget::new(u64::MAX),
+                random,
+                metrics,
+            )
         });
         Self {
-            responders,
-            runtime,
+            resolvers,
+            zone,
+            services,
+            now: Instant::now(),
+            steps: 0,
         }
     }
 
-    fn ask(&self, message: &[u8], client: Client) -> [Vec<u8>; 2] {
-        self.responders.each_ref().map(|responder| {
-            self.runtime.block_on(async {
-                let mut reply = Vec::new();
-                match responder.respond(message, client, Instant::now(), &mut reply) {
-                    Handled::Replied | Handled::Ignored => reply,
-                    Handled::Later(reply) => reply.await,
+    /// Time passes, and now and then the Services go or come back, or the watch does.
+    fn move_on(&mut self) {
+        self.steps += 1;
+        let dice = foldhash::quality::FixedState::default().hash_one(self.steps);
+        self.now += Duration::from_millis(dice % 1500);
+        match (dice >> 32) % 24 {
+            0 => self.zone.set_standing(&Scope::All, Standing::Expired),
+            1 | 2 => self.zone.set_standing(&Scope::All, Standing::Current),
+            3 | 4 => self.zone.apply_all(self.services.clone()),
+            5 => {
+                let some = self.services.iter().skip(dice as usize % 2).step_by(2);
+                self.zone
+                    .apply_all(some.map(|(id, _)| (id.clone(), Change::Remove)));
+            }
+            _ => {}
+        }
+    }
+
+    fn ask(&mut self, message: &[u8], client: Client) -> [Vec<u8>; 2] {
+        self.resolvers.each_mut().map(|resolver| {
+            let mut reply = Vec::new();
+            resolver.query(self.now, message, client, &mut reply);
+            while let Some(action) = resolver.next_action() {
+                match action {
+                    Action::Reply(_, answer) => answer.render(&mut reply),
+                    Action::Upstream(Order::Send(socket, _, query)) => {
+                        let reply = answer_as_upstream(&query, self.steps);
+                        resolver
+                            .handle(self.now, Event::Upstream(socket, Report::Received(&reply)));
+                    }
+                    Action::Upstream(_) => {}
                 }
-            })
+            }
+            reply
         })
     }
 }
 
-/// Gives as many addresses as the name has bytes, so that some replies have to be cut. They are
-/// all the same, since the order of a forwarded set depends on when it was cached.
-async fn answer_as_upstream(socket: UdpSocket) {
-    let mut buffer = [0; 2048];
-    while let Ok((len, client)) = socket.recv_from(&mut buffer).await {
-        let mut reply = Message::from_vec(&buffer[..len]).unwrap().into_response();
-        let name = reply.queries[0].name.clone();
-        let record = Record::from_rdata(name.clone(), 3600, IpAddr::from([192, 0, 2, 1]).into());
-        reply.add_answers(std::iter::repeat_n(record, name.len().min(100)));
-        socket
-            .send_to(&reply.to_vec().unwrap(), client)
-            .await
-            .unwrap();
+/// Gives as many addresses as the name has bytes, so that some replies have to be cut, and other
+/// ones each time, so that a reply shows when it was fetched.
+fn answer_as_upstream(query: &[u8], step: u64) -> Vec<u8> {
+    let mut reply = Message::from_vec(query).unwrap().into_response();
+    reply.metadata.recursion_available = true;
+    let name = reply.queries[0].name.clone();
+    let address = |host| IpAddr::from([10, (step >> 8) as u8, step as u8, host]).into();
+    let hosts = 0..name.len().min(100) as u8;
+    reply.add_answers(
+        hosts.map(|host| Record::from_rdata(name.clone(), UPSTREAM_TTL, address(host))),
+    );
+    if step.is_multiple_of(7) {
+        reply.metadata.response_code = ResponseCode::ServFail;
     }
+    reply.to_vec().unwrap()
 }

@@ -1,31 +1,38 @@
 //! The DNS thread and its sockets. Nothing that lists, scrapes or writes logs runs on it.
 
+mod connection;
+mod connections;
+mod driver;
 mod sockets;
 mod tcp;
 mod udp;
 
 use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit};
+use tokio::net::TcpListener;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
-pub(crate) use sockets::{Listener, bind_tcp};
+pub(crate) use sockets::{ERROR_PAUSE, Listener, bind_tcp};
 
+use self::connections::Connections;
+use self::driver::Driver;
 use crate::config::Settings;
-use crate::forward::RouteTable;
 use crate::hosts::Hosts;
 use crate::metrics::Metrics;
-use crate::responder::Responder;
+use crate::panics::supervise;
+use crate::resolver::{Budget, Event, Resolver};
+use crate::routes::RouteTable;
 use crate::zone::SharedZone;
 
 /// How long queries in flight get to finish at the end.
 const GRACE: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
-/// The pause after an error such as a lack of descriptors, which would otherwise spin.
-pub(crate) const ERROR_PAUSE: Duration = Duration::from_millis(50);
 
 enum Command {
     Ping(oneshot::Sender<()>),
@@ -52,9 +59,16 @@ impl DnsThread {
             let runtime = Builder::new_current_thread()
                 .enable_all()
                 .build_local(LocalOptions::default())?;
-            let responder = Responder::new(&settings, zone, standings, metrics.clone());
-            drop(settings);
-            runtime.block_on(serve(listeners, responder, &metrics, received))
+            runtime.block_on(async {
+                let budget = Budget::new(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX));
+                let resolver =
+                    Resolver::new(&settings, zone, budget, rand::make_rng(), metrics.clone());
+                let driver = Driver::new(resolver, &settings.routes);
+                drop(settings);
+                let _tasks = start(listeners, &driver, budget, &metrics)?;
+                obey(&driver, received, standings).await;
+                io::Result::Ok(())
+            })
         };
         std::thread::Builder::new().name("dns".into()).spawn(|| {
             if let Err(error) = run() {
@@ -94,27 +108,49 @@ impl DnsThread {
     }
 }
 
-async fn serve(
+fn start(
     listeners: Vec<Listener>,
-    responder: std::rc::Rc<Responder>,
+    driver: &Rc<Driver>,
+    budget: Budget,
     metrics: &Arc<Metrics>,
-    mut commands: mpsc::Receiver<Command>,
-) -> io::Result<()> {
-    let mut loops = JoinSet::new();
+) -> io::Result<JoinSet<()>> {
+    let mut tasks = JoinSet::new();
+    let connections = Rc::new(Connections::new(budget.client_connections, metrics.clone()));
     for listener in listeners {
-        loops.spawn_local(udp::serve(listener.udp, responder.clone(), metrics.clone()));
-        loops.spawn_local(tcp::serve(listener.tcp, responder.clone(), metrics.clone()));
+        let (socket, own) = (
+            udp::Socket::new(listener.udp, metrics.clone())?,
+            driver.clone(),
+        );
+        tasks.spawn_local(async move { supervise(async || udp::serve(&socket, &own).await).await });
+        let (socket, own, all) = (
+            TcpListener::from_std(listener.tcp)?,
+            driver.clone(),
+            connections.clone(),
+        );
+        tasks.spawn_local(async move {
+            supervise(async || tcp::serve(&socket, &own, &all).await).await
+        });
     }
+    let own = driver.clone();
+    tasks.spawn_local(async move { supervise(async || own.keep_time().await).await });
+    Ok(tasks)
+}
+
+/// Passes on what the other thread has to say, until it says to stop.
+async fn obey(
+    driver: &Driver,
+    mut commands: mpsc::Receiver<Command>,
+    mut standings: watch::Receiver<()>,
+) {
     loop {
         tokio::select! {
-            Some(ended) = loops.join_next() => return ended?,
+            Ok(()) = standings.changed() => driver.handle(Event::ZoneChanged),
             command = commands.recv() => match command {
                 Some(Command::Ping(pong)) => _ = pong.send(()),
-                Some(Command::Reload(routes, hosts)) => responder.reload(routes, hosts),
+                Some(Command::Reload(routes, hosts)) => driver.reload(routes, hosts),
                 Some(Command::Stop) | None => break,
             },
         }
     }
-    _ = tokio::time::timeout(GRACE, responder.idle()).await;
-    Ok(())
+    _ = tokio::time::timeout(GRACE, driver.idle()).await;
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 
@@ -9,6 +10,10 @@ use crate::sys;
 
 /// Room for a burst of queries. The kernel grants what its own limit allows.
 const SOCKET_BUFFER: usize = 1 << 20;
+/// The kernel would otherwise hold megabytes, on the pod's account, for a client that does not read.
+const UNSENT_BYTES: u32 = 16 << 10;
+/// The pause after an error such as a lack of descriptors, which would otherwise spin.
+pub(crate) const ERROR_PAUSE: Duration = Duration::from_millis(50);
 const BACKLOG: i32 = 1024;
 /// With port 0, the port that UDP was given may be taken for TCP.
 const ATTEMPTS_AT_A_FREE_PORT: usize = 20;
@@ -49,8 +54,15 @@ impl Listener {
             sys::report_destinations(&udp)?;
         }
         let address = udp.local_addr()?;
-        let tcp = bind(address, Type::STREAM, ipv6_only)?.into();
-        Ok(Self { udp, tcp, address })
+        let tcp = bind(address, Type::STREAM, ipv6_only)?;
+        if let Err(error) = tcp.set_tcp_notsent_lowat(UNSENT_BYTES) {
+            tracing::debug!(%error, "cannot limit the kernel's buffer for each connection");
+        }
+        Ok(Self {
+            udp,
+            tcp: tcp.into(),
+            address,
+        })
     }
 }
 

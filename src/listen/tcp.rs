@@ -1,146 +1,150 @@
 //! DNS over TCP, with pipelined queries answered in any order (RFC 7766).
 
-use std::cell::Cell;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{Instant, sleep_until, timeout};
+use futures_util::FutureExt;
+use tokio::net::TcpListener;
+use tokio::task::coop::consume_budget;
+use tokio::time::sleep_until;
 use tracing::debug;
 
-use crate::metrics::{Bound, Metrics};
-use crate::responder::{Client, Handled, Responder};
+use super::connection::{BUFFER, Connection, frame};
+use super::connections::Connections;
+use super::driver::Driver;
+use super::sockets::ERROR_PAUSE;
+use crate::resolver::{Client, Handled};
 
-const MAX_CONNECTIONS: usize = 256;
 /// Past this many unanswered queries, a connection is not read.
 const MAX_PIPELINE: usize = 128;
 /// For a connection that is idle, stuck in the middle of a query, or not reading its replies.
 const TIMEOUT: Duration = Duration::from_secs(10);
-const BUFFER: usize = 4096;
 
-/// Whether a connection waits for a reply, and when it last did anything. The least makes room.
-type Activity = Rc<Cell<(bool, Instant)>>;
-
-pub(super) async fn serve(
-    listener: std::net::TcpListener,
-    responder: Rc<Responder>,
-    metrics: Arc<Metrics>,
-) -> io::Result<()> {
-    let listener = TcpListener::from_std(listener)?;
-    let mut connections: Vec<(Activity, JoinHandle<_>)> = Vec::new();
+pub(super) async fn serve(listener: &TcpListener, driver: &Rc<Driver>, all: &Rc<Connections>) {
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 debug!(%error, "cannot accept a connection");
-                tokio::time::sleep(super::ERROR_PAUSE).await;
+                tokio::time::sleep(ERROR_PAUSE).await;
                 continue;
             }
         };
-        connections.retain(|(_, task)| !task.is_finished());
-        if connections.len() >= MAX_CONNECTIONS
-            && let Some(idlest) =
-                (0..connections.len()).min_by_key(|&index| connections[index].0.get())
-        {
-            connections.swap_remove(idlest).1.abort();
-            metrics.dropped(Bound::TcpConnections);
-        }
-        let activity = Rc::new(Cell::new((false, Instant::now())));
-        let connection = Connection {
-            client: Client {
-                address: SocketAddr::new(peer.ip().to_canonical(), peer.port()),
-                tcp: true,
-            },
-            responder: responder.clone(),
-            activity: activity.clone(),
+        let address = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let mut session = Session {
+            connection: Rc::new(Connection::new(stream, Client { address, tcp: true })),
+            all: all.clone(),
+            driver: driver.clone(),
             inbox: Vec::new(),
-            outbox: Vec::new(),
-            pending: JoinSet::new(),
         };
-        connections.push((activity, tokio::task::spawn_local(connection.run(stream))));
+        all.add(&session.connection);
+        tokio::task::spawn_local(async move {
+            _ = AssertUnwindSafe(session.run()).catch_unwind().await;
+            session.all.remove(&session.connection);
+        });
     }
 }
 
-struct Connection {
-    client: Client,
-    responder: Rc<Responder>,
-    activity: Activity,
+struct Session {
+    connection: Rc<Connection>,
+    all: Rc<Connections>,
+    driver: Rc<Driver>,
     inbox: Vec<u8>,
-    outbox: Vec<u8>,
-    pending: JoinSet<Vec<u8>>,
 }
 
-impl Connection {
-    async fn run(mut self, mut stream: TcpStream) -> io::Result<()> {
+impl Session {
+    async fn run(&mut self) -> io::Result<()> {
+        let connection = self.connection.clone();
+        let stream = &connection.stream;
         stream.set_nodelay(true)?;
-        let mut sending = true;
-        loop {
+        let mut is_sending = true;
+        while !connection.is_closed.get() {
             self.answer_whole_queries();
-            if !self.outbox.is_empty() {
-                timeout(TIMEOUT, stream.write_all(&self.outbox)).await??;
-                self.outbox.clear();
-                self.outbox.shrink_to(2 * BUFFER);
-                self.note_activity();
+            connection.flush()?;
+            self.all.recount(&connection);
+            // A client that keeps its connection full must not keep the thread to itself.
+            consume_budget().await;
+            let is_blocked = !connection.outbox.borrow().is_empty();
+            let unanswered = connection.unanswered.get();
+            if !is_blocked && self.can_answer() {
                 continue;
             }
             // A client may close its side and still wait for its replies.
-            if !sending && self.pending.is_empty() {
-                return Ok(());
+            if !is_sending && !is_blocked && unanswered == 0 {
+                break;
             }
-            self.inbox.reserve(BUFFER.saturating_sub(self.inbox.len()));
+            let deadline = connection.active.get() + TIMEOUT;
             tokio::select! {
-                read = stream.read_buf(&mut self.inbox), if sending && self.pending.len() < MAX_PIPELINE => {
-                    sending = read? > 0;
+                biased;
+                () = connection.changed.notified() => {}
+                ready = stream.writable(), if is_blocked => ready?,
+                ready = stream.readable(), if is_sending && !is_blocked && unanswered < MAX_PIPELINE => {
+                    ready?;
+                    is_sending = self.read()?;
                 }
-                Some(reply) = self.pending.join_next() => {
-                    let reply = reply?;
-                    self.outbox.extend((reply.len() as u16).to_be_bytes());
-                    self.outbox.extend(reply);
-                }
-                () = sleep_until(self.activity.get().1 + TIMEOUT), if self.pending.is_empty() => return Ok(()),
+                () = sleep_until(deadline.into()), if is_blocked || unanswered == 0 => break,
             }
         }
+        Ok(())
+    }
+
+    /// Returns false once the client has closed its side.
+    fn read(&mut self) -> io::Result<bool> {
+        self.inbox
+            .reserve(BUFFER.saturating_sub(self.inbox.len()).max(1));
+        match self.connection.stream.try_read_buf(&mut self.inbox) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(true),
+            read => Ok(read? > 0),
+        }
+    }
+
+    fn can_answer(&self) -> bool {
+        self.connection.unanswered.get() < MAX_PIPELINE && first_message(&self.inbox).is_some()
     }
 
     fn answer_whole_queries(&mut self) {
-        let now = std::time::Instant::now();
+        let (connection, now) = (&self.connection, Instant::now());
         let (mut used, mut replies) = (0, 0);
-        while self.pending.len() < MAX_PIPELINE
-            && self.outbox.len() < BUFFER
-            && let Some((len, rest)) = self.inbox[used..].split_first_chunk()
-            && let Some(message) = rest.get(..u16::from_be_bytes(*len).into())
+        while connection.unanswered.get() < MAX_PIPELINE
+            && connection.outbox.borrow().len() < BUFFER
+            && let Some(message) = first_message(&self.inbox[used..])
         {
-            used += len.len() + message.len();
-            let start = self.outbox.len();
-            self.outbox.extend([0, 0]);
-            match self
-                .responder
-                .respond(message, self.client, now, &mut self.outbox)
-            {
-                Handled::Replied => {
-                    let len = (self.outbox.len() - start - 2) as u16;
-                    self.outbox[start..start + 2].copy_from_slice(&len.to_be_bytes());
-                    replies += 1;
+            used += 2 + message.len();
+            let recipient = || {
+                let (connection, all) = (Rc::downgrade(connection), self.all.clone());
+                move |answer| {
+                    if let Some(connection) = connection.upgrade() {
+                        connection.deliver(answer);
+                        all.recount(&connection);
+                    }
                 }
-                Handled::Ignored => self.outbox.truncate(start),
-                Handled::Later(reply) => {
-                    self.outbox.truncate(start);
-                    self.pending.spawn_local(reply);
-                    self.note_activity();
+            };
+            let query =
+                |out: &mut _| (self.driver).query(now, message, connection.client, out, recipient);
+            match frame(&mut connection.outbox.borrow_mut(), query) {
+                Handled::Replied => replies += 1,
+                Handled::Ignored => {}
+                Handled::Later(_) => {
+                    connection.unanswered.update(|count| count + 1);
+                    connection.active.set(now);
                 }
             }
         }
-        self.responder.time(replies, now);
         self.inbox.drain(..used);
+        if self.inbox.len() < BUFFER {
+            self.inbox.shrink_to(BUFFER);
+        }
+        connection
+            .large_query
+            .set(self.inbox.capacity().saturating_sub(BUFFER));
+        self.driver.finish(replies, now);
     }
+}
 
-    fn note_activity(&self) {
-        self.activity
-            .set((!self.pending.is_empty(), Instant::now()));
-    }
+fn first_message(bytes: &[u8]) -> Option<&[u8]> {
+    let (len, rest) = bytes.split_first_chunk()?;
+    rest.get(..u16::from_be_bytes(*len).into())
 }

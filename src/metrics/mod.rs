@@ -23,8 +23,11 @@ const ANSWER_BUCKETS: [f64; 9] = [0.0001, 0.0005, 0.002, 0.01, 0.03, 0.1, 0.5, 1
 pub(crate) enum Bound {
     QueriesInFlight,
     RetryBudget,
+    UpstreamConnections,
     TcpConnections,
+    TcpBuffers,
     AdminConnections,
+    ReceiveBuffer,
     SendBuffer,
     Endpoints,
     LogLines,
@@ -92,16 +95,23 @@ impl Metrics {
     }
 
     pub fn dropped(&self, bound: Bound) {
+        self.dropped_many(bound, 1);
+    }
+
+    pub fn dropped_many(&self, bound: Bound, count: u64) {
         let limit = match bound {
             Bound::QueriesInFlight => "queries_in_flight",
             Bound::RetryBudget => "retry_budget",
+            Bound::UpstreamConnections => "upstream_connections",
             Bound::TcpConnections => "tcp_connections",
+            Bound::TcpBuffers => "tcp_buffers",
             Bound::AdminConnections => "admin_connections",
+            Bound::ReceiveBuffer => "receive_buffer",
             Bound::SendBuffer => "send_buffer",
             Bound::Endpoints => "endpoints",
             Bound::LogLines => "log_lines",
         };
-        self.dropped.with_label_values(&[limit]).inc();
+        self.dropped.with_label_values(&[limit]).inc_by(count);
     }
 
     /// Starts reporting on one more watch, and returns its number.

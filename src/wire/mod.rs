@@ -1,11 +1,14 @@
 //! DNS messages as bytes: queries coming in, and replies that are encoded once and sent often.
 
+mod chain;
 mod header;
+mod names;
 mod opt;
 mod pack;
 mod query;
 mod render;
 mod reply;
+mod slot;
 mod upstream;
 
 pub(crate) use query::{Query, Rejection};

@@ -1,6 +1,6 @@
 //! The OPT record and its options (RFC 6891 §6.1).
 
-use super::{SAFE_PAYLOAD, u16_at};
+use super::u16_at;
 
 pub(super) const TYPE: u16 = 41;
 /// The length of the record without options.
@@ -26,9 +26,9 @@ pub(super) fn end_to_end(mut options: &[u8]) -> Option<Vec<u8>> {
     Some(kept)
 }
 
-pub(super) fn write(dnssec_ok: bool, options: &[u8], out: &mut Vec<u8>) {
+pub(super) fn write(payload: u16, dnssec_ok: bool, options: &[u8], out: &mut Vec<u8>) {
     let [a, b] = TYPE.to_be_bytes();
-    let [c, d] = SAFE_PAYLOAD.to_be_bytes();
+    let [c, d] = payload.to_be_bytes();
     let [e, f] = if dnssec_ok { DNSSEC_OK } else { 0 }.to_be_bytes();
     let [g, h] = (options.len() as u16).to_be_bytes();
     out.extend_from_slice(&[0, a, b, c, d, 0, 0, e, f, g, h]);

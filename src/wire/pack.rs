@@ -4,21 +4,19 @@
 //! addresses that fit a message. It still writes all record data that holds no compressible name.
 
 use foldhash::HashMap;
-use hickory_proto::ProtoError;
 use hickory_proto::rr::{Name, RData, Record};
 use hickory_proto::serialize::binary::{BinEncodable, BinEncoder, NameEncoding};
 
 use super::header;
-use super::reply::Slot;
+use super::names::{self, Field, POINTER};
+use super::slot::Slot;
 
-const POINTER: u16 = 0xc000;
 /// A pointer has 14 bits.
 const POINTER_REACH: usize = 0x4000;
-/// Types up to MINFO may hold compressed names that hickory takes for opaque bytes.
-const LAST_OBSOLETE_TYPE: u16 = 14;
 
 pub(super) struct Packer {
     pub message: Vec<u8>,
+    pub records: Vec<Slot>,
     /// Where each name's suffixes, in lower case, already stand in the message.
     suffixes: HashMap<Vec<u8>, u16>,
     name: Vec<u8>,
@@ -30,6 +28,7 @@ impl Packer {
     pub fn new(question: &[u8]) -> Self {
         let mut packer = Self {
             message: [&[0; header::LEN], question].concat(),
+            records: Vec::new(),
             suffixes: HashMap::default(),
             name: Vec::new(),
             lower_name: question[..question.len() - 4].to_ascii_lowercase(),
@@ -38,56 +37,89 @@ impl Packer {
         packer
     }
 
-    pub fn record(&mut self, record: &Record) -> Result<Slot, ProtoError> {
-        self.name(&record.name, true);
-        self.u16(record.record_type().into());
-        self.u16(record.dns_class.into());
+    pub fn add(&mut self, record: &Record) -> Option<()> {
+        self.add_name(&record.name, true);
+        self.add_u16(record.record_type().into());
+        self.add_u16(record.dns_class.into());
         let ttl_at = self.message.len();
         self.message.extend_from_slice(&record.ttl.to_be_bytes());
-        self.u16(0);
-        let data_at = self.message.len();
-        self.data(&record.data)?;
-        let len = (self.message.len() - data_at) as u16;
-        self.message[data_at - 2..data_at].copy_from_slice(&len.to_be_bytes());
-        Ok(Slot::new(ttl_at, self.message.len()))
+        self.add_u16(0);
+        self.add_data(&record.data)?;
+        self.end_record(ttl_at)
     }
 
-    fn data(&mut self, data: &RData) -> Result<(), ProtoError> {
+    /// Adds the record of another message that begins at `start`. It needs no knowledge of a
+    /// type but where its names are, so no record is refused or changed for its content.
+    pub fn copy(&mut self, from: &[u8], start: usize, slot: Slot) -> Option<()> {
+        self.copy_name(from, start, true)?;
+        let (ttl_at, mut at) = (self.message.len() + 4, slot.data().start);
+        self.message.extend_from_slice(&from[slot.ttl_at() - 4..at]);
+        for field in names::fields(slot.record_type(from)) {
+            at = match *field {
+                Field::Bytes(len) => self.copy_bytes(from, at, len)?,
+                Field::Text => self.copy_bytes(from, at, 1 + usize::from(*from.get(at)?))?,
+                Field::ShortName => self.copy_name(from, at, true)?,
+                Field::FullName => self.copy_name(from, at, false)?,
+            };
+        }
+        self.copy_bytes(from, at, slot.end().checked_sub(at)?)?;
+        self.end_record(ttl_at)
+    }
+
+    fn end_record(&mut self, ttl_at: usize) -> Option<()> {
+        let slot = Slot::new(ttl_at, self.message.len());
+        let len = u16::try_from(slot.data().len()).ok()?;
+        self.message[ttl_at + 4..][..2].copy_from_slice(&len.to_be_bytes());
+        self.records.push(slot);
+        Some(())
+    }
+
+    fn add_data(&mut self, data: &RData) -> Option<()> {
         match data {
             RData::A(address) => self.message.extend_from_slice(&address.octets()),
             RData::AAAA(address) => self.message.extend_from_slice(&address.octets()),
-            RData::CNAME(name) => self.name(name, true),
-            RData::NS(name) => self.name(name, true),
-            RData::PTR(name) => self.name(name, true),
-            RData::MX(mx) => {
-                self.u16(mx.preference);
-                self.name(&mx.exchange, true);
-            }
+            RData::CNAME(name) => self.add_name(name, true),
+            RData::PTR(name) => self.add_name(name, true),
             RData::SRV(srv) => {
                 for field in [srv.priority, srv.weight, srv.port] {
-                    self.u16(field);
+                    self.add_u16(field);
                 }
                 // RFC 2782 forbids compressing the target.
-                self.name(&srv.target, false);
+                self.add_name(&srv.target, false);
             }
             other => {
                 let mut bytes = Vec::new();
                 let mut encoder = BinEncoder::new(&mut bytes);
                 encoder.set_name_encoding(NameEncoding::Uncompressed);
-                other.emit(&mut encoder)?;
+                other.emit(&mut encoder).ok()?;
                 self.message.append(&mut bytes);
             }
         }
-        Ok(())
+        Some(())
     }
 
-    fn u16(&mut self, value: u16) {
+    fn add_u16(&mut self, value: u16) {
         self.message.extend_from_slice(&value.to_be_bytes());
     }
 
-    fn name(&mut self, name: &Name, compress: bool) {
+    fn copy_bytes(&mut self, from: &[u8], at: usize, len: usize) -> Option<usize> {
+        self.message.extend_from_slice(from.get(at..at + len)?);
+        Some(at + len)
+    }
+
+    fn add_name(&mut self, name: &Name, compress: bool) {
         self.name.clear();
-        write_name(name, &mut self.name);
+        names::write(name, &mut self.name);
+        self.write_name(compress);
+    }
+
+    fn copy_name(&mut self, from: &[u8], at: usize, compress: bool) -> Option<usize> {
+        let end = names::read(from, at, &mut self.name)?;
+        self.write_name(compress);
+        Some(end)
+    }
+
+    fn write_name(&mut self, compress: bool) {
         self.lower_name.clone_from(&self.name);
         self.lower_name.make_ascii_lowercase();
 
@@ -100,7 +132,7 @@ impl Packer {
         match known {
             Some((at, target)) if compress => {
                 self.message.extend_from_slice(&self.name[..at]);
-                self.u16(POINTER | target);
+                self.add_u16(POINTER | target);
             }
             _ => self.message.extend_from_slice(&self.name),
         }
@@ -115,24 +147,6 @@ impl Packer {
             }
         }
     }
-}
-
-/// Whether packing a record that hickory has read gives back the same data.
-pub(super) fn is_lossless(record: &Record) -> bool {
-    use RData::{A, AAAA, CNAME, MX, NS, PTR, SOA, SRV, TXT};
-    match &record.data {
-        A(_) | AAAA(_) | CNAME(_) | MX(_) | NS(_) | PTR(_) | SOA(_) | SRV(_) | TXT(_) => true,
-        RData::Unknown { code, .. } => u16::from(*code) > LAST_OBSOLETE_TYPE,
-        _ => false,
-    }
-}
-
-pub(super) fn write_name(name: &Name, out: &mut Vec<u8>) {
-    for label in name {
-        out.push(label.len() as u8);
-        out.extend_from_slice(label);
-    }
-    out.push(0);
 }
 
 fn label_starts(name: &[u8]) -> impl Iterator<Item = usize> {

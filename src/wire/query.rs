@@ -11,6 +11,7 @@ use hickory_server::server::Request;
 use hickory_server::zone_handler::MessageResponseBuilder;
 
 use super::header::{self, Header};
+use super::names::{self, MAX_LABEL, MAX_NAME};
 use super::{CLASSIC_PAYLOAD, SAFE_PAYLOAD, opt, u16_at};
 
 /// The header bits that can change a reply.
@@ -18,8 +19,6 @@ const RELEVANT_FLAGS: u16 =
     header::RECURSION_DESIRED | header::AUTHENTIC_DATA | header::CHECKING_DISABLED;
 /// A question's type and class follow its name.
 const TYPE_AND_CLASS: usize = 4;
-const MAX_NAME: usize = 255;
-const MAX_LABEL: u8 = 63;
 /// Options travel with a query and into its cache key, so their size is bounded.
 const MAX_OPTIONS: usize = 512;
 
@@ -30,7 +29,7 @@ pub(crate) struct Query<'a> {
     /// Name, type and class, as the client wrote them.
     pub(super) question: Cow<'a, [u8]>,
     /// The UDP size that the client offers, if it speaks EDNS.
-    pub(super) payload: Option<u16>,
+    pub payload: Option<u16>,
     pub(super) dnssec_ok: bool,
     /// EDNS options to pass on, such as a client subnet.
     options: Vec<u8>,
@@ -109,21 +108,30 @@ impl<'a> Query<'a> {
             .is_some_and(|other| other.0.eq_ignore_ascii_case(name) && other.1 == rest)
     }
 
-    /// The message that puts this question to an upstream.
-    pub fn to_upstream(&self, id: u16, edns: bool) -> Vec<u8> {
+    /// Whether the same question without EDNS may have another answer.
+    pub fn needs_edns(&self) -> bool {
+        self.dnssec_ok || !self.options.is_empty()
+    }
+
+    pub fn heap_size(&self) -> usize {
+        self.question.len() + self.options.len()
+    }
+
+    /// The message that puts this question to an upstream, with EDNS if there is a `payload`.
+    pub fn to_upstream(&self, id: u16, payload: Option<u16>) -> Vec<u8> {
         let header = Header {
             id,
             flags: self.flags,
             questions: 1,
-            additionals: edns.into(),
+            additionals: payload.is_some().into(),
             ..Header::default()
         };
         let len = header::LEN + self.question.len() + opt::LEN + self.options.len();
         let mut message = Vec::with_capacity(len);
         message.extend_from_slice(&header.to_bytes());
         message.extend_from_slice(&self.question);
-        if edns {
-            opt::write(self.dnssec_ok, &self.options, &mut message);
+        if let Some(payload) = payload {
+            opt::write(payload, self.dnssec_ok, &self.options, &mut message);
         }
         message
     }
@@ -131,7 +139,7 @@ impl<'a> Query<'a> {
     /// The same query about another name.
     pub fn about(&self, name: &Name) -> Query<'static> {
         let mut question = Vec::with_capacity(name.len() + 1 + TYPE_AND_CLASS);
-        super::pack::write_name(name, &mut question);
+        names::write(name, &mut question);
         question.extend_from_slice(&self.question[self.name_len()..]);
         Query {
             question: Cow::Owned(question),
@@ -142,6 +150,27 @@ impl<'a> Query<'a> {
 }
 
 impl Query<'static> {
+    /// Asks for the root's name servers.
+    pub fn about_root() -> Self {
+        Self {
+            id: 0,
+            flags: header::RECURSION_DESIRED,
+            question: Cow::Borrowed(b"\0\0\x02\0\x01"),
+            payload: None,
+            dnssec_ok: false,
+            options: Vec::new(),
+        }
+    }
+
+    /// The same query, to be answered from what the server has at hand.
+    pub fn without_recursion(&self) -> Self {
+        let flags = self.flags & !header::RECURSION_DESIRED;
+        Self {
+            flags,
+            ..self.clone()
+        }
+    }
+
     /// Takes any message apart. The name is the question's, in lower case.
     pub fn parse(message: &[u8], client: SocketAddr) -> Result<(Self, Name), Rejection> {
         let header = Header::read(message).ok_or(Rejection::Ignore)?;

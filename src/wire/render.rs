@@ -6,7 +6,8 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
 
 use super::header::{self, Header};
-use super::reply::{ExtendedError, Reply, Rotation, Slot};
+use super::reply::{ExtendedError, Reply, Rotation};
+use super::slot::Slot;
 use super::{CLASSIC_PAYLOAD, Query, SAFE_PAYLOAD, opt};
 
 /// What an IPv4 datagram can carry.
@@ -41,6 +42,15 @@ impl Limit {
             size: query.payload.unwrap_or(CLASSIC_PAYLOAD).min(path).into(),
             whole_answer: if oversize { OVERSIZE_SRV } else { 0 },
         }
+    }
+
+    /// Whether one more record like the reply's last would not fit.
+    pub fn is_filled_by(self, reply: &Reply) -> bool {
+        let last = match *reply.records {
+            [.., before, last] => last.end() - before.end(),
+            _ => 0,
+        };
+        reply.bytes.len() + last + opt::LEN > self.size.max(self.whole_answer)
     }
 }
 
@@ -89,7 +99,7 @@ impl Reply {
             _ => self.copy_in_order(body, room, edits, out),
         };
         if query.payload.is_some() {
-            opt::write(query.dnssec_ok, options, out);
+            opt::write(SAFE_PAYLOAD, query.dnssec_ok, options, out);
         }
 
         // Authority records are the point of a negative or signed reply, and extras otherwise.
@@ -114,14 +124,14 @@ impl Reply {
     fn copy_in_order(&self, body: usize, room: usize, edits: Edits, out: &mut Vec<u8>) -> usize {
         let kept = match self.bytes.len() <= room {
             true => &self.records,
-            false => &self.records[..self.records.partition_point(|slot| slot.end() <= room)],
+            false => &self.records[..self.whole_sets_within(room)],
         };
         let start = out.len() - body;
         out.extend_from_slice(&self.bytes[body..kept.last().map_or(body, |slot| slot.end())]);
         let message = &mut out[start..];
 
         if !matches!(edits.age, Age::Seconds(0)) {
-            for &slot in kept {
+            for &slot in kept.iter().skip(self.ageless.into()) {
                 self.write_ttl(slot, edits.age, &mut message[slot.ttl_at()..]);
             }
         }
@@ -134,6 +144,13 @@ impl Reply {
             }
         }
         kept.len()
+    }
+
+    /// How many records end within `room`, short of any set that would be cut without a TC flag.
+    fn whole_sets_within(&self, room: usize) -> usize {
+        let fit = self.records.partition_point(|slot| slot.end() <= room) as u32;
+        let cut = self.sets.iter().find(|set| set.end > fit);
+        cut.map_or(fit, |set| set.start.min(fit)) as usize
     }
 
     /// Copies the answers that fit, beginning with the one whose turn it is.
@@ -159,7 +176,7 @@ impl Reply {
     fn write_ttl(&self, slot: Slot, age: Age, out: &mut [u8]) {
         let ttl = match age {
             Age::Seconds(age) => self.ttl(slot).saturating_sub(age),
-            Age::Stale => self.ttl(slot).clamp(1, STALE_TTL),
+            Age::Stale => self.ttl(slot).min(STALE_TTL),
         };
         out[..4].copy_from_slice(&ttl.to_be_bytes());
     }

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use hickory_proto::op::{Message, ResponseCode};
+use foldhash::HashMap;
+use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Record, RecordType};
 
-use super::header;
 use super::pack::Packer;
-use super::{Query, opt, u16_at, u32_at};
+use super::slot::Slot;
+use super::{Query, header, names, opt, u16_at, u32_at};
 
 /// What a reply says, before it is encoded.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,13 +31,10 @@ pub(crate) struct Reply {
     pub(super) answers: u32,
     pub(super) authorities: u32,
     pub(super) rotation: Rotation,
-}
-
-/// Where one record lies. It starts where the one before it ends.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Slot {
-    ttl_at: u32,
-    end: u32,
+    /// Runs of records after the answers that a client gets whole or not at all (RFC 2181 §9).
+    pub(super) sets: Box<[Range<u32>]>,
+    /// This many of the first answers are podnamed's own, and do not age with the others.
+    pub(super) ageless: u8,
 }
 
 #[derive(Debug)]
@@ -67,93 +65,122 @@ impl ExtendedError {
     }
 }
 
-impl Slot {
-    pub fn new(ttl_at: usize, end: usize) -> Self {
-        Self {
-            ttl_at: ttl_at as u32,
-            end: end as u32,
-        }
-    }
-
-    pub fn ttl_at(self) -> usize {
-        self.ttl_at as usize
-    }
-
-    pub fn end(self) -> usize {
-        self.end as usize
-    }
-
-    /// The data follows the TTL and its own length.
-    pub fn data(self) -> Range<usize> {
-        self.ttl_at() + 6..self.end()
-    }
-
-    /// The type and the class precede the TTL.
-    pub fn record_type(self, message: &[u8]) -> u16 {
-        u16_at(message, self.ttl_at() - 4).unwrap_or_default()
-    }
-}
-
 impl Reply {
     /// podnamed's own reply.
     pub fn authoritative(query: &Query, sections: &Sections) -> Self {
-        let flags = own_flags(query, sections.code) | header::AUTHORITATIVE;
-        Self::pack(query, flags, sections).unwrap_or_else(|| {
-            let why = "a record cannot be encoded";
-            Self::error(query, ResponseCode::ServFail, ExtendedError::Other, why)
-        })
+        let Sections {
+            code,
+            answers,
+            authorities,
+            additionals,
+        } = sections;
+        let mut packer = Packer::new(&query.question);
+        let mut records = answers.iter().chain(authorities).chain(additionals);
+        if records.try_for_each(|record| packer.add(record)).is_none() {
+            return Self::failure(query, "a record cannot be encoded");
+        }
+        let flags = own_flags(query, *code) | header::AUTHORITATIVE;
+        Self::packed(
+            query,
+            flags,
+            packer,
+            answers.len() as u32,
+            authorities.len() as u32,
+        )
     }
 
     pub fn error(query: &Query, code: ResponseCode, error: ExtendedError, why: &str) -> Self {
-        Self {
-            bytes: [&[0; header::LEN], &*query.question].concat().into(),
-            records: Box::default(),
-            options: error.to_option(why).into(),
-            flags: own_flags(query, code),
-            answers: 0,
-            authorities: 0,
-            rotation: Rotation::Fixed,
-        }
+        let packer = Packer::new(&query.question);
+        let mut reply = Self::packed(query, own_flags(query, code), packer, 0, 0);
+        reply.options = error.to_option(why).into();
+        reply
     }
 
-    pub(super) fn pack(query: &Query, flags: u16, sections: &Sections) -> Option<Self> {
-        let mut packer = Packer::new(&query.question);
-        let all = [
-            &sections.answers,
-            &sections.authorities,
-            &sections.additionals,
-        ];
-        let records = all
-            .into_iter()
-            .flatten()
-            .map(|record| packer.record(record).ok());
+    /// A SERVFAIL of podnamed's own making.
+    pub fn failure(query: &Query, why: &str) -> Self {
+        Self::error(query, ResponseCode::ServFail, ExtendedError::Other, why)
+    }
+
+    pub fn no_reply(query: &Query) -> Self {
+        let error = ExtendedError::NoReachableAuthority;
+        Self::error(query, ResponseCode::ServFail, error, "no upstream replied")
+    }
+
+    pub(super) fn packed(
+        query: &Query,
+        flags: u16,
+        packer: Packer,
+        answers: u32,
+        authorities: u32,
+    ) -> Self {
+        let (bytes, records) = (packer.message.into(), packer.records.into());
+        let mut reply = Self::indexed(query, flags, bytes, records, answers, authorities);
+        let points_at_question =
+            |start| u16_at(&reply.bytes, start) == Some(names::POINTER | header::LEN as u16);
+        let is_movable = |(start, slot): (usize, Slot)| {
+            slot.record_type(&reply.bytes) == u16::from(RecordType::SRV)
+                && points_at_question(start)
+        };
+        let records = || reply.records_after(query.question.len());
+        if answers > 0 && records().take(answers as usize).all(is_movable) {
+            reply.rotation = Rotation::Answers;
+        }
+        reply
+    }
+
+    pub(super) fn indexed(
+        query: &Query,
+        flags: u16,
+        bytes: Box<[u8]>,
+        records: Box<[Slot]>,
+        answers: u32,
+        authorities: u32,
+    ) -> Self {
         let mut reply = Self {
-            records: records.collect::<Option<_>>()?,
-            bytes: packer.message.into(),
+            bytes,
+            records,
             options: Box::default(),
             flags,
-            answers: sections.answers.len() as u32,
-            authorities: sections.authorities.len() as u32,
+            answers,
+            authorities,
             rotation: Rotation::Fixed,
+            sets: Box::default(),
+            ageless: 0,
         };
-        reply.rotation = match sections.answers.as_slice() {
-            [first, rest @ ..] if first.record_type() == RecordType::SRV => {
-                let alike = |other: &Record| {
-                    other.record_type() == RecordType::SRV && other.name == first.name
-                };
-                // An owner that takes two bytes is a pointer, here to the question.
-                let owner_len = reply.records[0].ttl_at() - 4 - header::LEN - query.question.len();
-                match owner_len == 2 && rest.iter().all(alike) {
-                    true => Rotation::Answers,
-                    false => Rotation::Fixed,
-                }
-            }
-            _ => reply.address_run(query),
-        };
-        Some(reply)
+        reply.rotation = reply.address_run(query);
+        if reply.records.len() > answers as usize + 1 {
+            reply.sets = reply.find_sets(query);
+        }
+        reply
     }
 
-    pub(super) fn address_run(&self, query: &Query) -> Rotation {
+    /// Each record, with where it starts.
+    pub(super) fn records_after(&self, question_len: usize) -> impl Iterator<Item = (usize, Slot)> {
+        let starts = self.records.iter().map(|slot| slot.end());
+        let starts = std::iter::once(header::LEN + question_len).chain(starts);
+        starts.zip(self.records.iter().copied())
+    }
+
+    /// The records of one set need not be adjacent, and then those between go with them.
+    fn find_sets(&self, query: &Query) -> Box<[Range<u32>]> {
+        let (mut firsts, mut sets) = (HashMap::default(), Vec::<Range<u32>>::new());
+        let records = (0..).zip(self.records_after(query.question.len()));
+        for (index, (start, slot)) in records.skip(self.answers as usize) {
+            let kind = match slot.record_type(&self.bytes).into() {
+                RecordType::RRSIG => u16_at(&self.bytes, slot.data().start),
+                other => Some(other.into()),
+            };
+            let identity = (names::read_lower(&self.bytes, start), kind);
+            let mut first = *firsts.entry(identity).or_insert(index);
+            while let Some(overlapping) = sets.pop_if(|set| set.end > first) {
+                first = first.min(overlapping.start);
+            }
+            sets.extend((first < index).then_some(first..index + 1));
+        }
+        sets.into()
+    }
+
+    fn address_run(&self, query: &Query) -> Rotation {
         let (wanted, len) = match query.record_type() {
             wanted @ RecordType::A => (u16::from(wanted), 4),
             wanted @ RecordType::AAAA => (u16::from(wanted), 16),
@@ -196,8 +223,14 @@ impl Reply {
         self.flags & header::TRUNCATED != 0
     }
 
-    pub fn rotates(&self) -> bool {
-        !matches!(self.rotation, Rotation::Fixed)
+    /// Whether rendering it can depend on whose turn it is. SRV records only take turns when
+    /// they do not all fit.
+    pub fn rotates(&self, addresses_too: bool) -> bool {
+        match self.rotation {
+            Rotation::Fixed => false,
+            Rotation::Addresses(_) => addresses_too,
+            Rotation::Answers => true,
+        }
     }
 
     /// NXDOMAIN or NODATA, at the end of a CNAME chain too (RFC 2308 §2).
@@ -237,20 +270,10 @@ impl Reply {
         if ttl > i32::MAX as u32 { 0 } else { ttl }
     }
 
-    /// The bytes that the reply holds on the heap.
-    pub fn heap_size(&self) -> usize {
-        self.bytes.len() + size_of_val(&*self.records) + self.options.len()
-    }
-}
-
-impl From<Message> for Sections {
-    fn from(message: Message) -> Self {
-        Self {
-            code: message.metadata.response_code,
-            answers: message.answers,
-            authorities: message.authorities,
-            additionals: message.additionals,
-        }
+    /// The bytes that a shared reply takes, with the allocator's header on each of its blocks.
+    pub fn size(&self) -> usize {
+        let blocks = self.bytes.len() + size_of_val(&*self.records) + size_of_val(&*self.sets);
+        size_of::<Self>() + blocks + self.options.len() + 4 * 24
     }
 }
 
@@ -259,7 +282,7 @@ pub(crate) fn is_conclusive(code: ResponseCode) -> bool {
     matches!(code, ResponseCode::NoError | ResponseCode::NXDomain)
 }
 
-fn own_flags(query: &Query, code: ResponseCode) -> u16 {
+pub(super) fn own_flags(query: &Query, code: ResponseCode) -> u16 {
     let echoed = query.flags & (header::RECURSION_DESIRED | header::CHECKING_DISABLED);
     header::RESPONSE | header::RECURSION_AVAILABLE | echoed | u16::from(code.low())
 }

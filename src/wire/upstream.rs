@@ -1,11 +1,13 @@
 //! Reads an upstream's reply just far enough to check, cache and cut it.
 
-use hickory_proto::op::{Message, ResponseCode};
+use hickory_proto::op::ResponseCode;
 
 use super::header::{self, Header};
+use super::pack::Packer;
 use super::query::split_question;
-use super::reply::{Reply, Rotation, Slot, is_conclusive};
-use super::{CLASSIC_PAYLOAD, Query, opt, pack, u16_at};
+use super::reply::{Reply, is_conclusive};
+use super::slot::Slot;
+use super::{CLASSIC_PAYLOAD, Query, opt};
 
 /// Why a message from an upstream is no reply to pass on.
 #[derive(Debug, PartialEq)]
@@ -36,69 +38,69 @@ impl Reply {
         let (answers, authorities) = (u32::from(header.answers), u32::from(header.authorities));
         let total = answers + authorities + u32::from(header.additionals);
         let mut records = Vec::with_capacity((total as usize).min(message.len() / opt::LEN));
-        let mut end = header::LEN + query.question.len();
-        let mut options = Vec::new();
-        let mut records_follow_opt = false;
+        let body = header::LEN + query.question.len();
+        let (mut at, mut options) = (body, Vec::new());
         for index in 0..total {
-            let slot = match read_slot(message, end) {
-                Some(slot) => slot,
-                None if header.flags & header::TRUNCATED != 0 => break,
-                None => return Err(Unusable::Damaged),
-            };
-            if slot.record_type(message) == opt::TYPE {
-                match message[slot.ttl_at()] {
-                    _ if index < answers + authorities => return Err(Unusable::Damaged),
-                    0 => {}
-                    high => return Err(Unusable::Rejected(ResponseCode::from(high, code))),
+            let Some(slot) = Slot::read(message, at) else {
+                // Stub resolvers read no further than the answers, so damage there is harmless.
+                match index >= answers || header.flags & header::TRUNCATED != 0 {
+                    true => break,
+                    false => return Err(Unusable::Damaged),
                 }
-                options = opt::end_to_end(&message[slot.data()]).ok_or(Unusable::Damaged)?;
-                records_follow_opt = index + 1 < total;
-                break;
+            };
+            match (slot.record_type(message), message[slot.ttl_at()]) {
+                (opt::TYPE, _) if index < answers + authorities => return Err(Unusable::Damaged),
+                (opt::TYPE, 0) => {
+                    options = opt::end_to_end(&message[slot.data()]).unwrap_or_default()
+                }
+                (opt::TYPE, high) => {
+                    return Err(Unusable::Rejected(ResponseCode::from(high, code)));
+                }
+                _ => records.push((at, slot)),
             }
-            end = slot.end();
-            records.push(slot);
+            at = slot.end();
         }
 
         let answers = answers.min(records.len() as u32);
-        let mut reply = Self {
-            bytes: message[..end].into(),
-            options: options.into(),
-            flags: header.flags,
-            answers,
-            authorities: authorities.min(records.len() as u32 - answers),
-            records: records.into(),
-            rotation: Rotation::Fixed,
+        let authorities = authorities.min(records.len() as u32 - answers);
+        let repack = || {
+            let mut packer = Packer::new(&query.question);
+            (records.iter()).try_for_each(|&(start, slot)| packer.copy(message, start, slot))?;
+            Some(Self::packed(
+                query,
+                header.flags,
+                packer,
+                answers,
+                authorities,
+            ))
         };
-        reply.rotation = reply.address_run(query);
-        // CoreDNS compresses only when it must. It was offered more room than a client without
-        // EDNS has, so that client would lose records that it used to get.
-        if (records_follow_opt || end > usize::from(CLASSIC_PAYLOAD) - opt::LEN)
-            && let Some(packed) = Self::repack(message, query, header.flags)
-            && (records_follow_opt || packed.bytes.len() <= end)
-        {
-            let options = reply.options;
-            return Ok(Self { options, ..packed });
-        }
+        // The records that lie end to end. Any after an OPT can only be kept by packing again.
+        let mut end = body;
+        let in_place: Box<[_]> = (records.iter())
+            .map_while(|&(start, slot)| {
+                (start == end).then(|| end = slot.end())?;
+                Some(slot)
+            })
+            .collect();
+        // CoreDNS compresses only when it must, so a client with less room than the one that
+        // asked would lose records that it used to get.
+        let is_large = end > usize::from(CLASSIC_PAYLOAD) - opt::LEN;
+        let packed = match in_place.len() < records.len() {
+            true => repack(),
+            false => (is_large.then(repack).flatten()).filter(|packed| packed.bytes.len() <= end),
+        };
+        let mut reply = packed.unwrap_or_else(|| {
+            let bytes = message[..end].into();
+            Self::indexed(query, header.flags, bytes, in_place, answers, authorities)
+        });
+        reply.options = options.into();
         Ok(reply)
     }
 
-    fn repack(message: &[u8], query: &Query, flags: u16) -> Option<Self> {
-        let message = Message::from_vec(message).ok()?;
-        let lossless = message.all_sections().all(pack::is_lossless);
-        lossless.then(|| Self::pack(query, flags, &message.into()))?
+    /// Whether it comes from a server that does not resolve the name, and at best says which
+    /// does. glibc asks the next nameserver then.
+    pub fn is_referral(&self) -> bool {
+        let knows = header::AUTHORITATIVE | header::RECURSION_AVAILABLE | header::TRUNCATED;
+        self.code() == ResponseCode::NoError && self.answers == 0 && self.flags & knows == 0
     }
-}
-
-/// The record that begins at `at`, if it is whole.
-fn read_slot(message: &[u8], mut at: usize) -> Option<Slot> {
-    let name_end = loop {
-        match *message.get(at)? {
-            0 => break at + 1,
-            0xc0.. => break at + 2,
-            len @ 1..=63 => at += 1 + usize::from(len),
-            _ => return None,
-        }
-    };
-    let end = name_end + 10 + usize::from(u16_at(message, name_end + 8)?);
-    (end <= message.len()).then(|| Slot::new(name_end + 4, end))
 }

@@ -59,14 +59,6 @@ impl Zone {
         })
     }
 
-    /// Whether a change of the zone may be news about this name.
-    pub fn may_concern(&self, name: &Name) -> bool {
-        match self.labels_below_domain(name).as_deref() {
-            Some([.., namespace, "svc" | "pod"]) => self.standing(namespace).is_some(),
-            _ => reversed_address(name).is_some(),
-        }
-    }
-
     pub fn is_cluster_name(&self, name: &Name) -> bool {
         let mut labels = name.iter().rev();
         self.rules

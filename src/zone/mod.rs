@@ -1,6 +1,5 @@
 //! The cluster's records, made on demand from slim Services and endpoints. No I/O happens here.
 
-#[expect(dead_code, reason = "the resolver that caches by it comes next")]
 mod basis;
 mod labels;
 mod listing;
@@ -20,6 +19,7 @@ use std::sync::Arc;
 
 use hickory_proto::rr::Name;
 
+pub(crate) use basis::Basis;
 pub(crate) use labels::is_label;
 pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
 pub(crate) use service::{Objects, Service};

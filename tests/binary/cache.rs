@@ -56,11 +56,11 @@ fn a_miss_is_kept_as_its_soa_says_and_in_the_cluster_for_five_seconds() {
 }
 
 #[test]
-fn ttl_zero_and_cache_size_zero_keep_nothing() {
+fn nothing_is_repeated_with_ttl_zero_or_cache_size_zero() {
     for (ttl, options) in [(0, ""), (60, "--cache-size 0")] {
         let server = Server::forwarding_to(&Upstream::new(numbering(ttl)), options);
         assert_ne!(server.ask("a.test. A"), server.ask("a.test. A"));
-        assert_eq!(server.metric("cache_bytes"), 0.0);
+        assert_eq!(server.metric("cache_bytes") == 0.0, ttl > 0);
     }
 }
 

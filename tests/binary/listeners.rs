@@ -136,23 +136,3 @@ fn at_the_cap_the_longest_idle_connection_makes_room() {
     assert!(clients[1].receive().is_none());
     assert_eq!(summary(&clients[0].ask(&query(LOCAL))), LOCAL_ANSWER);
 }
-
-#[test]
-fn past_the_limit_in_flight_forwarded_queries_fail_fast_and_the_rest_go_on() {
-    let upstream = Upstream::giving("192.0.2.1");
-    let server = Server::with_objects(&upstream, "");
-    server.ask("cached.test. A");
-    upstream.set(|_| None);
-    let mut clients: Vec<_> = (0..11).map(|_| server.tcp()).collect();
-    for client in &mut clients {
-        for _ in 0..100 {
-            client.send(&query("stuck.test. A"));
-        }
-    }
-    eventually(76.0, || {
-        server.metric(r#"dropped_total{limit="queries_in_flight"}"#)
-    });
-    assert_eq!(extended_error(&server.reply("new.test. A")), Some(0));
-    assert_eq!(server.ask("cached.test. A"), "192.0.2.1");
-    assert_eq!(server.ask("alias.shop~ A"), "10.96.10.10 | api.shop~");
-}

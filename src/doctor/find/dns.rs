@@ -4,27 +4,39 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use hickory_proto::op::{Message, Query};
+use futures_util::StreamExt;
+use hickory_proto::op::{Message, Query, SerialMessage};
 use hickory_proto::rr::{Name, RData, RecordType};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UdpSocket};
+use hickory_resolver::net::DnsStreamHandle;
+use tokio::net::UdpSocket;
 use tokio::time::timeout;
 
 use crate::doctor::facts::{Outcome, Reply};
-use crate::forward::Address;
+use crate::routes::{Address, Protocol};
+use crate::transport::stream::Connector;
 
-/// Longer than podnamed takes to give up on its upstreams.
+/// Longer than podnamed takes to give up on silent upstreams.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RESEND_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) async fn ask(server: Address, name: &Name, kind: RecordType) -> Outcome {
-    match timeout(PATIENCE, exchange(server, name, kind)).await {
+pub(super) async fn ask(
+    connector: &Connector,
+    server: &Address,
+    name: &Name,
+    kind: RecordType,
+) -> Outcome {
+    match timeout(PATIENCE, exchange(connector, server, name, kind)).await {
         Ok(outcome) => outcome.map_err(|error| error.to_string()),
         Err(_) => Err(format!("silent for {} s", PATIENCE.as_secs())),
     }
 }
 
-async fn exchange(server: Address, name: &Name, kind: RecordType) -> io::Result<Reply> {
+async fn exchange(
+    connector: &Connector,
+    server: &Address,
+    name: &Name,
+    kind: RecordType,
+) -> io::Result<Reply> {
     let mut query = Message::query();
     query.metadata.recursion_desired = true;
     query.add_query(Query::query(name.clone(), kind));
@@ -33,16 +45,16 @@ async fn exchange(server: Address, name: &Name, kind: RecordType) -> io::Result<
 
     let start = Instant::now();
     let (mut udp_bytes, mut truncated_to) = (0, None);
-    let mut message = if server.tcp_only {
-        parse(&over_tcp(server.socket, &query).await?)?
+    let mut message = if server.protocol != Protocol::Udp {
+        parse(&over_stream(connector, server, &query).await?)?
     } else {
         let bytes = over_udp(server.socket, &query).await?;
         udp_bytes = bytes.len();
         parse(&bytes)?
     };
-    if message.metadata.truncation && !server.tcp_only {
+    if message.metadata.truncation && server.protocol == Protocol::Udp {
         truncated_to = Some(message.answers.len());
-        message = parse(&over_tcp(server.socket, &query).await?)?;
+        message = parse(&over_stream(connector, server, &query).await?)?;
     }
 
     let answers = message
@@ -92,12 +104,9 @@ async fn over_udp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
     }
 }
 
-async fn over_tcp(server: SocketAddr, query: &[u8]) -> io::Result<Vec<u8>> {
-    let mut stream = TcpStream::connect(server).await?;
-    stream
-        .write_all(&[&(query.len() as u16).to_be_bytes(), query].concat())
-        .await?;
-    let mut reply = vec![0; stream.read_u16().await?.into()];
-    stream.read_exact(&mut reply).await?;
-    Ok(reply)
+async fn over_stream(connector: &Connector, server: &Address, query: &[u8]) -> io::Result<Vec<u8>> {
+    let (mut replies, mut writer) = connector.connect(server).await.map_err(io::Error::other)?;
+    (writer.send(SerialMessage::new(query.into(), server.socket))).map_err(io::Error::other)?;
+    let reply = replies.next().await.ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok(reply.map_err(io::Error::other)?.into_parts().0)
 }

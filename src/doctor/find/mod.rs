@@ -18,8 +18,9 @@ use super::facts::{Lead, Lookup, NameFacts, Outcome, Setup, Upstream, has_record
 use super::search::{Below, Reading, Subject};
 use crate::admin;
 use crate::config::{ResolvConf, Settings, hosts_file, parse, reachable};
-use crate::forward::Address;
 use crate::hosts::Hosts;
+use crate::routes::{Address, Protocol};
+use crate::transport::stream::Connector;
 
 const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 const OWN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -40,31 +41,35 @@ pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
     let known = &Name::from_ascii("kubernetes.default.svc")
         .and_then(|name| name.append_domain(&settings.rules.domain))
         .unwrap_or_else(|_| settings.rules.domain.clone());
+    let connector = &Connector::new(&settings.routes);
     let listeners = settings.listen.iter().map(|&listener| async move {
-        let ask = |tcp_only| {
+        let ask = async |protocol| {
+            let socket = reachable(listener);
             dns::ask(
-                Address {
-                    socket: reachable(listener),
-                    tcp_only,
-                },
+                connector,
+                &Address { socket, protocol },
                 known,
                 RecordType::A,
             )
+            .await
         };
-        (listener, join(ask(false), ask(true)).await.into())
+        (
+            listener,
+            join(ask(Protocol::Udp), ask(Protocol::Tcp)).await.into(),
+        )
     });
     let routes = settings.routes.by_suffix.iter();
     let routes =
-        routes.flat_map(|(suffix, addresses)| addresses.iter().map(move |&to| (to, Some(suffix))));
+        routes.flat_map(|(suffix, addresses)| addresses.iter().map(move |to| (to, Some(suffix))));
     let defaults = settings
         .routes
         .default
         .iter()
-        .map(|&address| (address, None));
+        .map(|address| (address, None));
     let upstreams = defaults.chain(routes).map(|(address, suffix)| async move {
-        let outcome = dns::ask(address, suffix.unwrap_or(known), RecordType::A).await;
+        let outcome = dns::ask(connector, address, suffix.unwrap_or(known), RecordType::A).await;
         Upstream {
-            address,
+            address: address.clone(),
             suffix: suffix.cloned(),
             outcome,
         }
@@ -158,6 +163,7 @@ fn etc_hosts() -> Hosts {
 
 /// The two that are compared, or why one is not asked: waiting once for a dead server is enough.
 struct Servers {
+    connector: Connector,
     podnamed: Result<Address, String>,
     cluster_dns: Result<Address, String>,
 }
@@ -175,7 +181,7 @@ impl Servers {
             .find(|it| it.suffix.is_none() && it.outcome.is_ok());
         let own = |socket| Address {
             socket: reachable(socket),
-            tcp_only: false,
+            protocol: Protocol::Udp,
         };
         let no_upstream = if settings.routes.default.is_empty() {
             "there is no upstream"
@@ -183,19 +189,20 @@ impl Servers {
             "no upstream replies"
         };
         Self {
+            connector: Connector::new(&settings.routes),
             podnamed: listener
                 .map(|(socket, _)| own(*socket))
                 .ok_or("no listener serves this pod".into()),
             cluster_dns: upstream
-                .map(|upstream| upstream.address)
+                .map(|upstream| upstream.address.clone())
                 .ok_or(no_upstream.into()),
         }
     }
 
     async fn look_up(&self, name: &Name, kind: RecordType) -> Lookup {
         let (podnamed, cluster_dns) = join(
-            ask(&self.podnamed, name, kind),
-            ask(&self.cluster_dns, name, kind),
+            self.ask(&self.podnamed, name, kind),
+            self.ask(&self.cluster_dns, name, kind),
         )
         .await;
         Lookup {
@@ -213,7 +220,7 @@ impl Servers {
         let outcomes = join_all(
             names
                 .iter()
-                .map(|name| ask(&self.cluster_dns, name, RecordType::A)),
+                .map(|name| self.ask(&self.cluster_dns, name, RecordType::A)),
         )
         .await;
         outcomes
@@ -221,8 +228,13 @@ impl Servers {
             .flatten()
             .any(|reply| reply.code == ResponseCode::NoError)
     }
-}
 
-async fn ask(server: &Result<Address, String>, name: &Name, kind: RecordType) -> Outcome {
-    dns::ask(server.clone()?, name, kind).await
+    async fn ask(
+        &self,
+        server: &Result<Address, String>,
+        name: &Name,
+        kind: RecordType,
+    ) -> Outcome {
+        dns::ask(&self.connector, server.as_ref()?, name, kind).await
+    }
 }

@@ -147,7 +147,8 @@ impl Server {
         self
     }
 
-    /// The sum of the series that begin so, after `podnamed_`.
+    /// The sum of the series that begin so, after `podnamed_`. Without any it is NaN, which equals
+    /// nothing, so that a mistyped name cannot pass for zero.
     pub fn metric(&self, prefix: &str) -> f64 {
         let text = self.get("/metrics").1;
         let series = text
@@ -155,7 +156,8 @@ impl Server {
             .filter(|line| line.starts_with(&format!("podnamed_{prefix}")));
         series
             .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
-            .sum()
+            .reduce(|sum, value| sum + value)
+            .unwrap_or(f64::NAN)
     }
 
     pub fn lines(&self, words: &str) -> Vec<Value> {

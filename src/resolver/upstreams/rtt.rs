@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-const MIN_TIMEOUT: Duration = Duration::from_millis(20);
-const MAX_TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const MIN_TIMEOUT: Duration = Duration::from_millis(20);
+pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(1);
 const FIRST_TIMEOUT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,8 +28,8 @@ impl Rtt {
         }
     }
 
-    pub fn seconds(self) -> f64 {
-        f64::from(self.smoothed.unwrap_or_default()) / 1e6
+    pub fn usual(self) -> Duration {
+        Duration::from_micros(self.smoothed.unwrap_or_default().into())
     }
 
     /// How long to wait for a reply before asking again.

@@ -1,0 +1,126 @@
+//! Runs the resolver in real time: gives it events, and carries out its actions.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tokio::time::{Sleep, sleep};
+
+use crate::hosts::Hosts;
+use crate::panics::contain;
+use crate::resolver::{Action, Answer, Client, Event, Handled, Resolver, Ticket};
+use crate::routes::RouteTable;
+use crate::transport::Transport;
+
+/// Takes a reply that came later to its client.
+type Recipient = Box<dyn FnOnce(Answer)>;
+
+pub(super) struct Driver {
+    resolver: RefCell<Resolver>,
+    recipients: RefCell<HashMap<Ticket, Recipient>>,
+    transport: Rc<Transport>,
+    timer: RefCell<Pin<Box<Sleep>>>,
+    /// Only ever brought forward. Ringing early now and then costs less than moving it each time.
+    rings_at: Cell<Option<Instant>>,
+}
+
+impl Driver {
+    pub fn new(resolver: Resolver, routes: &RouteTable) -> Rc<Self> {
+        Rc::new_cyclic(|driver: &Weak<Self>| {
+            let driver = driver.clone();
+            Self {
+                resolver: RefCell::new(resolver),
+                recipients: RefCell::default(),
+                transport: Transport::new(routes, move |socket, report| {
+                    if let Some(driver) = driver.upgrade() {
+                        driver.handle(Event::Upstream(socket, report));
+                    }
+                }),
+                timer: RefCell::new(Box::pin(sleep(Duration::MAX))),
+                rings_at: Cell::new(None),
+            }
+        })
+    }
+
+    /// Call [`Driver::finish`] after each batch of these.
+    pub fn query<R: FnOnce(Answer) + 'static>(
+        &self,
+        now: Instant,
+        message: &[u8],
+        client: Client,
+        out: &mut Vec<u8>,
+        recipient: impl FnOnce() -> R,
+    ) -> Handled {
+        let start = out.len();
+        let handled = contain(|| self.resolver.borrow_mut().query(now, message, client, out));
+        match handled {
+            Some(Handled::Later(ticket)) => {
+                self.recipients
+                    .borrow_mut()
+                    .insert(ticket, Box::new(recipient()));
+            }
+            Some(_) => {}
+            None => out.truncate(start),
+        }
+        handled.unwrap_or(Handled::Ignored)
+    }
+
+    /// Ends a batch of messages that was read at `since`, of which so many were answered at once.
+    pub fn finish(&self, replies: usize, since: Instant) {
+        if replies > 0 {
+            self.resolver.borrow().time(replies, since.elapsed());
+        }
+        self.act();
+    }
+
+    pub fn handle(&self, event: Event) {
+        contain(|| self.resolver.borrow_mut().handle(Instant::now(), event));
+        self.act();
+    }
+
+    pub fn reload(&self, routes: RouteTable, hosts: Hosts) {
+        self.transport.set_routes(&routes);
+        self.handle(Event::Reload(routes, hosts));
+    }
+
+    pub async fn keep_time(&self) {
+        loop {
+            poll_fn(|cx| self.timer.borrow_mut().as_mut().poll(cx)).await;
+            self.timer.borrow_mut().set(sleep(Duration::MAX));
+            self.rings_at.set(None);
+            self.handle(Event::Timer);
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Returns once no query waits.
+    pub async fn idle(&self) {
+        while !self.resolver.borrow().is_idle() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    fn act(&self) {
+        let next_action = || self.resolver.borrow_mut().next_action();
+        while let Some(action) = next_action() {
+            contain(|| match action {
+                Action::Upstream(order) => self.transport.carry_out(order),
+                Action::Reply(ticket, answer) => {
+                    let recipient = self.recipients.borrow_mut().remove(&ticket);
+                    if let Some(recipient) = recipient {
+                        recipient(answer);
+                    }
+                }
+            });
+        }
+        if let Some(due) = self.resolver.borrow().next_timer()
+            && self.rings_at.get().is_none_or(|set| due < set)
+        {
+            self.rings_at.set(Some(due));
+            self.timer.borrow_mut().as_mut().reset(due.into());
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Carries out the plans for one look-up, from its question to the end of its CNAME chain.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::cache::Cache;
+use super::delivery::Served;
+use super::entry::{Finished, Life};
+use super::own::{Own, OwnNames};
+use super::patience::ONE_TRY;
+use super::plan::{Facts, News, Plan, plan};
+use super::upstreams::{Outcome, Quality, Upstreams};
+use super::waiting::{Awaited, Lookup};
+use super::work::Work;
+use crate::metrics::Source;
+use crate::wire::{Limit, is_conclusive};
+
+const MAX_CHAIN: usize = 16;
+
+/// Everything that an answer can come from.
+pub(super) struct Answers {
+    pub own: OwnNames,
+    pub cache: Cache,
+    pub upstreams: Upstreams,
+    pub work: Work,
+    /// Counts replies that replaced a fresh one, which a finished chain may have been made from.
+    pub replacements: u64,
+}
+
+pub(super) enum Step {
+    Done(Served),
+    /// For this, at most until then.
+    Wait(Awaited, Instant),
+}
+
+impl Answers {
+    /// While it stays the same, a finished answer holds until it expires.
+    pub fn generation(&self) -> u64 {
+        self.own.generation() + self.replacements
+    }
+
+    /// `news` is about the look-up's current question.
+    pub fn advance(
+        &mut self,
+        now: Instant,
+        lookup: &mut Lookup,
+        limit: Limit,
+        mut news: Option<News>,
+    ) -> Step {
+        // Only an answer that is decided in one go is known to hold for this generation.
+        let generation = (news.is_none() && lookup.aliases.is_empty()).then(|| self.generation());
+        let mut is_settled = true;
+        let (end, life) = loop {
+            let (served, lasts) = match self.step(now, lookup, limit, news.take()) {
+                (Step::Done(served), lasts) => (served, lasts),
+                (wait, _) => return wait,
+            };
+            let is_own = matches!(served.source, Source::Zone | Source::Hosts);
+            let target = is_own.then(|| served.reply.alias_target(&lookup.current.query));
+            let Some(target) = target.flatten() else {
+                is_settled &= lasts != Lasts::NoTime;
+                break (served, lasts);
+            };
+            if lookup.aliases.len() == MAX_CHAIN {
+                return Step::Done(Served::failure(&lookup.asked, "CNAME loop"));
+            }
+            is_settled &= lasts == Lasts::UntilAChange;
+            let names = self.own.kind_of(&target);
+            lookup.aliases.push(served.reply);
+            lookup.current = lookup.current.about(target, names);
+            lookup.fetch = None;
+        };
+        let served = self.join(lookup, end);
+        if let Some(generation) = generation.filter(|_| is_settled) {
+            let life = match life {
+                Lasts::For(life) => Some(life),
+                _ => None,
+            };
+            let (reply, source) = (served.reply.clone(), served.source);
+            let finished = Finished {
+                generation,
+                reply,
+                source,
+                life,
+            };
+            self.cache.set_finished(&lookup.asked.key, finished);
+        }
+        Step::Done(served)
+    }
+
+    /// Plans for the current question until the plan is to serve or to wait.
+    fn step(
+        &mut self,
+        now: Instant,
+        lookup: &mut Lookup,
+        limit: Limit,
+        news: Option<News>,
+    ) -> (Step, Lasts) {
+        let question = lookup.current.clone();
+        if lookup.fetch.is_none() {
+            self.cache.touch(&question.key);
+        }
+        let version = self.own.version(&question);
+        let mut own = self.cache.own(&question.key, version);
+        let news = news.or_else(|| self.cache.failure(now, &question.key).map(News::Failure));
+        let mut upstreams = self.upstreams.outlook(now, &question);
+        if lookup.fetch.is_some() {
+            upstreams.asked_since = upstreams.asked_since.min(lookup.arrived);
+        }
+        let partial = upstreams.partial.as_ref();
+        loop {
+            let cached = self.cache.fetched(now, &question.key);
+            let facts = Facts {
+                now,
+                arrived: lookup.arrived,
+                question: &question,
+                basis: version.zone,
+                own: own.as_ref(),
+                news: news.as_ref(),
+                cached,
+                upstreams: &upstreams,
+                partial_is_enough: partial.is_some_and(|(reply, _)| limit.is_filled_by(reply)),
+                over_tcp: lookup.client.tcp,
+            };
+            let step = match plan(&facts) {
+                Plan::Serve(served) => {
+                    let lasts = match (&own, served.source, cached) {
+                        (Some(Own::Final(_)), ..) => Lasts::UntilAChange,
+                        (_, Source::Cache, Some(cached)) => Lasts::For(cached.life),
+                        _ => Lasts::NoTime,
+                    };
+                    return (Step::Done(served), lasts);
+                }
+                Plan::ServeAndRefresh(served) => {
+                    if lookup.fetch.is_none() {
+                        (self.upstreams).ask(now, &question, lookup.client, version.zone.objects);
+                    }
+                    Step::Done(served)
+                }
+                Plan::Ask(until) => {
+                    let joined = lookup
+                        .fetch
+                        .filter(|&fetch| self.upstreams.is_pending(fetch));
+                    let fetch = joined.unwrap_or_else(|| {
+                        (self.upstreams).ask(now, &question, lookup.client, version.zone.objects)
+                    });
+                    lookup.fetch = Some(fetch);
+                    Step::Wait(Awaited::Upstream(fetch), until)
+                }
+                Plan::AwaitZone(until) => Step::Wait(Awaited::Zone, until),
+                Plan::BuildOwn => {
+                    let account = (lookup.client.address.ip(), version.zone.objects);
+                    let until = lookup.arrived + ONE_TRY;
+                    match self.work.next_turn(now, account) {
+                        Some(_) if now < until => Step::Wait(Awaited::Turn(account), until),
+                        Some(_) => Step::Done(Served::failure(&question, "too many large answers")),
+                        None => {
+                            let built = own.insert(self.own.answer(&question));
+                            if let Some(served) = built.served() {
+                                self.work.charge(now, account, served.reply.size());
+                                self.cache.set_own(&question.key, version, built.clone());
+                            }
+                            continue;
+                        }
+                    }
+                }
+            };
+            return (step, Lasts::NoTime);
+        }
+    }
+
+    /// Puts the look-up's CNAMEs in front of the reply about their target.
+    fn join(&mut self, lookup: &Lookup, end: Served) -> Served {
+        if lookup.aliases.is_empty() {
+            return end;
+        }
+        if end.source == Source::Error {
+            return Served::failure(&lookup.asked, "the alias's target cannot be resolved");
+        }
+        match self.cache.chain(&lookup.asked, &lookup.aliases, &end.reply) {
+            Some(reply) => Served {
+                reply,
+                source: Source::Zone,
+                age: end.age,
+            },
+            None => Served::failure(&lookup.asked, "CNAME loop"),
+        }
+    }
+
+    /// Remembers what came of a fetch, and returns what that means for those who wait.
+    pub fn remember(&mut self, now: Instant, outcome: &Outcome) -> Option<News> {
+        let Outcome {
+            question, objects, ..
+        } = outcome;
+        let found = outcome.found.as_ref()?;
+        let old = self.cache.fetched(now, &question.key);
+        let has_records = old.is_some_and(|old| {
+            !old.reply.is_negative(&question.query) && !old.reply.is_truncated()
+        });
+        let reply = Rc::clone(&found.reply);
+        let source = if found.quality == Quality::Failure {
+            Source::Error
+        } else {
+            Source::Upstream
+        };
+        let served = Served::new(reply.clone(), source);
+        if !is_conclusive(reply.code()) || found.quality == Quality::Doubtful && has_records {
+            self.cache.set_failure(now, &question.key, served.clone());
+            return Some(News::Failure(served));
+        }
+        self.replacements += u64::from(old.is_some_and(|old| old.life.age(now).is_some()));
+        (self.cache).set_fetched(now, question, reply, found.took, *objects);
+        Some(News::Reply(served))
+    }
+}
+
+/// For how long the same question would get the same answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Lasts {
+    UntilAChange,
+    For(Life),
+    NoTime,
+}

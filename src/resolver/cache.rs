@@ -1,0 +1,246 @@
+//! What is remembered about each question, bounded in bytes.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use prometheus::{IntCounter, IntGauge};
+use quick_cache::{Weighter, unsync};
+
+use super::delivery::Served;
+use super::entry::{Chain, Entry, Failed, Fetched, Finished, Life};
+use super::own::{Own, Version};
+use super::question::{Names, Question};
+use crate::metrics::Metrics;
+use crate::wire::{Age, Reply};
+
+const MAX_LIFETIME: u32 = 3600;
+/// A miss in the cluster domain may soon hide a new Service.
+const CLUSTER_MISS_LIFETIME: u32 = 5;
+
+/// New entries wait in a small queue and stay only if they are asked for again, so a flood of
+/// one-off names does not push out those in steady use.
+pub(super) struct Cache {
+    entries: unsync::Cache<Box<[u8]>, Entry, Bytes, foldhash::fast::RandomState>,
+    size: u64,
+    max_stale: Duration,
+    bytes: IntGauge,
+    evictions: IntCounter,
+}
+
+struct Bytes;
+
+impl Weighter<Box<[u8]>, Entry> for Bytes {
+    fn weight(&self, key: &Box<[u8]>, entry: &Entry) -> u64 {
+        (key.len() + 24 + entry.size()) as u64
+    }
+}
+
+impl Cache {
+    pub fn new(size: u64, max_stale: Duration, metrics: &Metrics) -> Self {
+        Self {
+            entries: unsync::Cache::with(size, Bytes, Default::default(), Default::default()),
+            size,
+            max_stale,
+            bytes: metrics.cache_bytes.clone(),
+            evictions: metrics.cache_evictions.clone(),
+        }
+    }
+
+    /// The answer as last given, if nothing has changed or expired since.
+    pub fn finished(&self, now: Instant, key: &[u8], generation: u64) -> Option<Served> {
+        let finished = self.entries.get(key)?.finished.as_ref()?;
+        (finished.generation == generation).then_some(())?;
+        Some(Served {
+            age: (finished.life).map_or(Some(Age::Seconds(0)), |life| life.age(now))?,
+            reply: finished.reply.clone(),
+            source: finished.source,
+        })
+    }
+
+    /// Counts as a use, which keeps the entry through a flood. So does [`Cache::finished`].
+    pub fn touch(&self, key: &[u8]) {
+        self.entries.get(key);
+    }
+
+    /// Only for a reply that the entry holds already, so its size stays the same.
+    pub fn set_finished(&mut self, key: &[u8], finished: Finished) {
+        if let Some(mut entry) = self.entries.peek_mut(key) {
+            let own = entry.own.as_ref().and_then(|own| own.1.served());
+            let held = [
+                entry.fetched.as_ref().map(|fetched| &fetched.reply),
+                entry.chain.as_ref().map(|chain| &chain.reply),
+                own.map(|served| &served.reply),
+            ];
+            let is_held = (held.into_iter().flatten()).any(|it| Rc::ptr_eq(it, &finished.reply));
+            entry.finished = is_held.then_some(finished);
+        }
+    }
+
+    pub fn own(&self, key: &[u8], version: Version) -> Option<Own> {
+        let (made_from, own) = &**self.entries.peek(key)?.own.as_ref()?;
+        (*made_from == version).then(|| own.clone())
+    }
+
+    pub fn set_own(&mut self, key: &[u8], version: Version, own: Own) {
+        self.change(key, |entry| entry.own = Some(Box::new((version, own))));
+    }
+
+    /// Joins CNAMEs and their target's records, unless these very parts were joined before.
+    pub fn chain(
+        &mut self,
+        question: &Question,
+        aliases: &[Rc<Reply>],
+        end: &Rc<Reply>,
+    ) -> Option<Rc<Reply>> {
+        let parts = || aliases.iter().chain([end]);
+        let known = self
+            .entries
+            .peek(&*question.key)
+            .and_then(|entry| entry.chain.as_ref());
+        if let Some(chain) = known
+            && chain
+                .parts
+                .iter()
+                .map(|part| part.as_ptr())
+                .eq(parts().map(Rc::as_ptr))
+        {
+            return Some(chain.reply.clone());
+        }
+        let reply = Rc::new(Reply::chain(&question.query, aliases, end)?);
+        let chain = Chain {
+            parts: parts().map(Rc::downgrade).collect(),
+            reply: reply.clone(),
+        };
+        self.change(&question.key, |entry| entry.chain = Some(Box::new(chain)));
+        Some(reply)
+    }
+
+    /// The upstream's last reply, fresh or stale.
+    pub fn fetched(&self, now: Instant, key: &[u8]) -> Option<&Fetched> {
+        let fetched = self.entries.peek(key)?.fetched.as_ref()?;
+        let usable = fetched.life.age(now).is_some() || fetched.life.overdue(now) < self.max_stale;
+        usable.then_some(fetched)
+    }
+
+    /// A reply that is never fresh, such as one with TTL 0 or a miss without an SOA (RFC 2308
+    /// §5), is kept too: stale, it beats SERVFAIL.
+    pub fn set_fetched(
+        &mut self,
+        now: Instant,
+        question: &Question,
+        reply: Rc<Reply>,
+        took: Duration,
+        objects: u64,
+    ) {
+        let most = match question.names == Names::Cluster && reply.is_negative(&question.query) {
+            true => CLUSTER_MISS_LIFETIME,
+            false => MAX_LIFETIME,
+        };
+        let seconds = reply.lifetime(&question.query).unwrap_or(0).min(most);
+        let life = Life {
+            began: now,
+            seconds,
+        };
+        self.change(&question.key, |entry| {
+            entry.fetched = Some(Fetched {
+                reply,
+                life,
+                took,
+                objects,
+            });
+            entry.failed = None;
+        });
+    }
+
+    pub fn failure(&self, now: Instant, key: &[u8]) -> Option<Served> {
+        let failed = self.entries.peek(key)?.failed.as_ref()?;
+        failed.holds(now).then(|| failed.served.clone())
+    }
+
+    pub fn set_failure(&mut self, now: Instant, key: &[u8], served: Served) {
+        self.change(key, |entry| {
+            let last = (entry.failed.take()).filter(|last| now < last.at + Failed::RUN_ENDS_AFTER);
+            let in_a_row = last.map_or(1, |last| last.in_a_row.saturating_add(1));
+            entry.failed = Some(Box::new(Failed {
+                served,
+                at: now,
+                in_a_row,
+            }));
+        });
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.report();
+    }
+
+    fn change(&mut self, key: &[u8], change: impl FnOnce(&mut Entry)) {
+        if self.entries.capacity() == 0 {
+            return;
+        }
+        let old = (self.entries.peek_mut(key)).map(|mut entry| std::mem::take(&mut *entry));
+        let if_all_stay = self.entries.len() + usize::from(old.is_none());
+        let mut entry = old.unwrap_or_default();
+        entry.finished = None;
+        change(&mut entry);
+        self.entries.insert(key.into(), entry);
+        // The tables grow with the number of entries and never shrink.
+        let room = self.size.saturating_sub(self.tables());
+        if room < self.entries.capacity() {
+            self.entries.set_capacity(room);
+        }
+        (self.evictions).inc_by((if_all_stay - self.entries.len()) as u64);
+        self.report();
+    }
+
+    fn tables(&self) -> u64 {
+        self.entries.memory_used().total() as u64
+    }
+
+    fn report(&self) {
+        (self.bytes).set((self.entries.weight() + self.tables()) as i64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::IpAddr;
+
+    use hickory_proto::op::{self, Message};
+    use hickory_proto::rr::{Name, Record, RecordType};
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::metrics::Source;
+    use crate::wire::{Query, Sections};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(53), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_cache_stays_within_its_bytes(size in 0..40_000_u64, uses in vec((0..200_u16, 0..40_usize), 0..300)) {
+            let (metrics, now) = (Metrics::new().unwrap(), Instant::now());
+            let mut cache = Cache::new(size, Duration::MAX, &metrics);
+            let record = Record::from_rdata(Name::root(), 5, IpAddr::from([10, 0, 0, 1]).into());
+            let mut replies = Vec::new();
+            for (kind, records) in uses {
+                let asked = op::Query::query(Name::root(), RecordType::from(1000 + kind));
+                let message = Message::query().add_query(asked).to_vec().unwrap();
+                let query = Query::skim(&message).unwrap().about(&Name::root());
+                let question = Question::new(query, Name::root(), Names::Outside);
+                let sections = Sections { answers: vec![record.clone(); records], ..Sections::default() };
+                let reply = Rc::new(Reply::authoritative(&question.query, &sections));
+                replies.push(Rc::downgrade(&reply));
+                match (cache.fetched(now, &question.key), records % 3) {
+                    (Some(_), 0) => drop(reply),
+                    (_, 1) => cache.set_failure(now, &question.key, Served::new(reply, Source::Error)),
+                    _ => cache.set_fetched(now, &question, reply, Duration::ZERO, 0),
+                }
+                let held: usize = replies.iter().filter_map(|reply| Some(reply.upgrade()?.size())).sum();
+                prop_assert!(held as i64 <= metrics.cache_bytes.get() && metrics.cache_bytes.get() as u64 <= size);
+            }
+        }
+    }
+}

@@ -1,0 +1,377 @@
+//! From a client's message to its reply, with no socket and no clock.
+//!
+//! [`Resolver`] takes the time and an event, and returns actions. `listen` runs it on real
+//! sockets, and `simulation` in virtual time.
+
+mod answers;
+mod budget;
+mod cache;
+mod delivery;
+mod entry;
+mod own;
+mod patience;
+mod plan;
+mod question;
+pub(crate) mod shares;
+mod sockets;
+mod timers;
+mod upstreams;
+mod waiting;
+mod work;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hickory_proto::op::ResponseCode;
+use ipnet::IpNet;
+use rand::rngs::StdRng;
+use tracing::warn;
+
+pub(crate) use budget::Budget;
+pub(crate) use delivery::Answer;
+pub(crate) use question::Client;
+pub(crate) use sockets::{Fault, Order, Report, SocketId};
+pub(crate) use waiting::Ticket;
+
+use self::answers::{Answers, Step};
+use self::cache::Cache;
+use self::delivery::{Delivery, Served};
+use self::own::OwnNames;
+use self::plan::News;
+use self::question::Question;
+use self::timers::Timers;
+use self::upstreams::{FetchId, Upstreams};
+use self::waiting::{Awaited, Lookup, Waiting};
+use self::work::{Account, Work};
+use crate::config::Settings;
+use crate::hosts::Hosts;
+use crate::metrics::{Bound, Metrics, Source};
+use crate::panics::contain;
+use crate::routes::RouteTable;
+use crate::throttle::Throttle;
+use crate::wire::{ExtendedError, Query, Rejection, Reply};
+use crate::zone::SharedZone;
+
+/// After this many timers, the sockets get a turn.
+const TIMERS_AT_ONCE: usize = 256;
+
+pub(crate) enum Handled {
+    /// The reply has been appended to the caller's buffer.
+    Replied,
+    Ignored,
+    /// An [`Action::Reply`] with this ticket will follow.
+    Later(Ticket),
+}
+
+#[derive(Debug)]
+pub(crate) enum Event<'a> {
+    Upstream(SocketId, Report<'a>),
+    /// The time that [`Resolver::next_timer`] gave has come.
+    Timer,
+    /// A part of the zone has been loaded, or is trusted more or less.
+    ZoneChanged,
+    Reload(RouteTable, Hosts),
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Upstream(Order),
+    Reply(Ticket, Answer),
+}
+
+pub(crate) struct Resolver {
+    answers: Answers,
+    waiting: Waiting,
+    /// When each queue for building large answers moves on.
+    turns: Timers<Account>,
+    delivery: Delivery,
+    replies: VecDeque<(Ticket, Answer)>,
+    /// Room for the fast path's cache key.
+    key: Vec<u8>,
+    allow: Vec<IpNet>,
+    refusals: Throttle,
+    budget: Budget,
+    metrics: Arc<Metrics>,
+}
+
+/// What can be given up to make room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Query(Ticket),
+    /// A fetch that no client waits for any more.
+    Refresh(FetchId),
+}
+
+impl Resolver {
+    /// The ids of messages to upstreams come from `random`.
+    pub fn new(
+        settings: &Settings,
+        zone: Arc<SharedZone>,
+        budget: Budget,
+        random: StdRng,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let routes = settings.routes.clone();
+        Self {
+            answers: Answers {
+                own: OwnNames::new(zone, settings.hosts.clone()),
+                cache: Cache::new(settings.cache_size, settings.max_stale, &metrics),
+                upstreams: Upstreams::new(routes, budget, random, metrics.clone()),
+                work: Work::default(),
+                replacements: 0,
+            },
+            waiting: Waiting::new(),
+            turns: Timers::new(),
+            delivery: Delivery::new(settings, metrics.clone()),
+            replies: VecDeque::new(),
+            key: Vec::new(),
+            allow: settings.allow.clone(),
+            refusals: Throttle::for_logs(),
+            budget,
+            metrics,
+        }
+    }
+
+    /// The one way in, for every message from a client.
+    pub fn query(
+        &mut self,
+        now: Instant,
+        message: &[u8],
+        client: Client,
+        out: &mut Vec<u8>,
+    ) -> Handled {
+        let ip = client.address.ip();
+        let is_allowed = self.allow.iter().any(|range| range.contains(&ip));
+        if is_allowed && self.repeat(now, message, client, out).is_some() {
+            return Handled::Replied;
+        }
+        let question = match Query::parse(message, client.address) {
+            Ok((query, name)) => {
+                let names = self.answers.own.kind_of(&name);
+                Question::new(query, name, names)
+            }
+            Err(Rejection::Ignore) => return Handled::Ignored,
+            Err(Rejection::Reply(code, reply)) => {
+                self.delivery.count_rejection(client, code);
+                out.extend(reply);
+                return Handled::Replied;
+            }
+        };
+        let ticket = self.waiting.new_ticket();
+        let answer = match self.refusal(now, &question, client, is_allowed) {
+            Some(refusal) => Some(self.delivery.answer(&question, client, refusal)),
+            None => self.advance(now, ticket, Lookup::new(now, client, question), None),
+        };
+        answer.iter().for_each(|answer| answer.render(out));
+        self.settle(now);
+        answer.map_or(Handled::Later(ticket), |_| Handled::Replied)
+    }
+
+    pub fn handle(&mut self, now: Instant, event: Event) {
+        match event {
+            Event::Upstream(socket, report) => self.answers.upstreams.handle(now, socket, report),
+            Event::Timer => self.handle_timers(now),
+            Event::ZoneChanged => self.wake_all(now, Awaited::Zone, None),
+            Event::Reload(routes, hosts) => {
+                self.answers.own.set_hosts(hosts);
+                if self.answers.upstreams.set_routes(now, routes) {
+                    self.answers.cache.clear();
+                }
+                for ticket in self.waiting.all() {
+                    self.wake(now, ticket, None);
+                }
+            }
+        }
+        self.settle(now);
+    }
+
+    /// Call it until it gives `None`, after each query and event.
+    pub fn next_action(&mut self) -> Option<Action> {
+        match self.replies.pop_front() {
+            Some((ticket, answer)) => Some(Action::Reply(ticket, answer)),
+            None => self.answers.upstreams.next_order().map(Action::Upstream),
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        let upstreams = self.answers.upstreams.next_timer();
+        let timers = [upstreams, self.waiting.timers.next(), self.turns.next()];
+        timers.into_iter().flatten().min()
+    }
+
+    /// Records that this many replies were made at once from messages read `took` ago.
+    pub fn time(&self, replies: usize, took: Duration) {
+        self.delivery.time(replies, took);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// The bytes that count against [`Budget::waiting`].
+    pub fn bytes(&self) -> usize {
+        self.waiting.bytes + self.answers.upstreams.bytes()
+    }
+
+    /// The fast path. It knows no rule: it repeats a finished answer while nothing has changed.
+    fn repeat(
+        &mut self,
+        now: Instant,
+        message: &[u8],
+        client: Client,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        let query = Query::skim(message).filter(|_| !self.delivery.log_queries)?;
+        query.write_key(&mut self.key);
+        let served = (self.answers.cache).finished(now, &self.key, self.answers.generation())?;
+        self.delivery.write(&query, &self.key, client, &served, out);
+        Some(())
+    }
+
+    fn refusal(
+        &mut self,
+        now: Instant,
+        question: &Question,
+        client: Client,
+        is_allowed: bool,
+    ) -> Option<Served> {
+        let (error, why) = if self.answers.upstreams.notice_loop(now, &question.name) {
+            (ExtendedError::Other, "forwarding loop")
+        } else if !is_allowed {
+            if self.refusals.allows(now) {
+                let client = client.address.ip();
+                warn!(%client, "refused a client; to serve it, list its range in --allow, beside the others that may ask");
+            }
+            (ExtendedError::Prohibited, "")
+        } else {
+            return None;
+        };
+        let reply = Reply::error(&question.query, ResponseCode::Refused, error, why);
+        Some(Served::new(reply, Source::Error))
+    }
+
+    /// Takes a look-up as far as it can go: to its answer, or into a queue.
+    fn advance(
+        &mut self,
+        now: Instant,
+        ticket: Ticket,
+        mut lookup: Lookup,
+        news: Option<News>,
+    ) -> Option<Answer> {
+        let limit = self.delivery.limit(&lookup.asked.query, lookup.client);
+        let step = contain(|| self.answers.advance(now, &mut lookup, limit, news));
+        match step.unwrap_or_else(|| Step::Done(Served::failure(&lookup.asked, "a bug"))) {
+            Step::Done(served) => Some(self.delivery.answer(&lookup.asked, lookup.client, served)),
+            Step::Wait(awaited, until) => {
+                if let Awaited::Turn(account) = awaited {
+                    (self.turns).set(account, self.answers.work.next_turn(now, account));
+                }
+                self.waiting.insert(ticket, lookup, awaited, until);
+                None
+            }
+        }
+    }
+
+    fn wake(&mut self, now: Instant, ticket: Ticket, news: Option<News>) {
+        let Some(lookup) = self.waiting.remove(ticket) else {
+            return;
+        };
+        let took = now - lookup.arrived;
+        if let Some(answer) = self.advance(now, ticket, lookup, news) {
+            self.delivery.time(1, took);
+            self.replies.push_back((ticket, answer));
+        }
+    }
+
+    fn wake_all(&mut self, now: Instant, awaited: Awaited, news: Option<&News>) {
+        for ticket in Vec::from_iter(self.waiting.queue(awaited)) {
+            self.wake(now, ticket, news.cloned());
+        }
+    }
+
+    fn handle_timers(&mut self, now: Instant) {
+        for _ in 0..TIMERS_AT_ONCE {
+            if self.answers.upstreams.handle_timer(now) {
+                self.pass_on_outcomes(now);
+            } else if let Some(ticket) = self.waiting.timers.take_due(now) {
+                self.wake(now, ticket, None);
+            } else if let Some(account) = self.turns.take_due(now) {
+                self.serve_turns(now, account);
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// Wakes an account's queue from the front, until one query has to wait again.
+    fn serve_turns(&mut self, now: Instant, account: Account) {
+        let first = |waiting: &Waiting| waiting.queue(Awaited::Turn(account)).next();
+        let mut woken = None;
+        while let Some(ticket) = first(&self.waiting).filter(|&ticket| woken != Some(ticket)) {
+            self.wake(now, ticket, None);
+            woken = Some(ticket);
+        }
+    }
+
+    fn pass_on_outcomes(&mut self, now: Instant) {
+        while let Some(outcome) = self.answers.upstreams.next_outcome(now) {
+            let news = self.answers.remember(now, &outcome);
+            self.wake_all(now, Awaited::Upstream(outcome.fetch), news.as_ref());
+        }
+    }
+
+    /// Ends every query and event.
+    fn settle(&mut self, now: Instant) {
+        self.pass_on_outcomes(now);
+        if self.bytes() > self.budget.waiting {
+            self.make_room(now);
+            self.pass_on_outcomes(now);
+        }
+    }
+
+    /// Frees an eighth of the budget, so that the cost of choosing is spread over many queries.
+    fn make_room(&mut self, now: Instant) {
+        let is_awaited =
+            |waiting: &Waiting, fetch| waiting.queue(Awaited::Upstream(fetch)).next().is_some();
+        let queries = self
+            .waiting
+            .holders(now)
+            .map(|holder| holder.map(Place::Query));
+        let refreshes = (self.answers.upstreams.holders(now))
+            .filter(|holder| !is_awaited(&self.waiting, holder.id))
+            .map(|holder| holder.map(Place::Refresh));
+        let mut places = shares::heaviest_first(queries.chain(refreshes).collect());
+        while self.bytes() > self.budget.waiting / 8 * 7
+            && let Some(place) = places.next()
+        {
+            self.metrics.dropped(Bound::QueriesInFlight);
+            let fetch = match place {
+                Place::Query(ticket) => self.turn_away(now, ticket),
+                Place::Refresh(fetch) => Some(fetch),
+            };
+            if let Some(fetch) = fetch.filter(|&fetch| !is_awaited(&self.waiting, fetch)) {
+                self.answers.upstreams.cancel(now, fetch);
+            }
+        }
+    }
+
+    /// Gives a query what there is without waiting, and returns the fetch that it waited for.
+    fn turn_away(&mut self, now: Instant, ticket: Ticket) -> Option<FetchId> {
+        let mut lookup = self.waiting.remove(ticket)?;
+        let (fetch, limit) = (
+            lookup.fetch,
+            self.delivery.limit(&lookup.asked.query, lookup.client),
+        );
+        let failure = Served::failure(&lookup.asked, "too many queries in flight");
+        let news = Some(News::Failure(failure.clone()));
+        let served = match contain(|| self.answers.advance(now, &mut lookup, limit, news)) {
+            Some(Step::Done(served)) => served,
+            _ => failure,
+        };
+        self.delivery.time(1, now - lookup.arrived);
+        let answer = self.delivery.answer(&lookup.asked, lookup.client, served);
+        self.replies.push_back((ticket, answer));
+        fetch
+    }
+}

@@ -1,0 +1,195 @@
+//! What to do with one question: whose answer counts, and how long to wait for a better one.
+
+use std::time::{Duration, Instant};
+
+use hickory_proto::op::ResponseCode;
+
+use super::delivery::Served;
+use super::entry::Fetched;
+use super::own::Own;
+use super::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
+use super::question::Question;
+use super::upstreams::Outlook;
+use crate::metrics::Source;
+use crate::wire::{Age, Reply};
+use crate::zone::Basis;
+
+/// How long a refresh may take before the expired answer goes out (RFC 8767 §5).
+const STALE_AFTER: Duration = Duration::from_millis(500);
+/// The same for podnamed's own records, when the upstream comes first.
+const BACKUP_AFTER: Duration = Duration::from_secs(1);
+/// A waiting query is planned again this often, since its upstreams may have fallen silent.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// No client waits this long for the Services to be loaded.
+const LOAD_PATIENCE: Duration = Duration::from_secs(60);
+
+/// All that is known about a question at one moment.
+pub(super) struct Facts<'a> {
+    pub now: Instant,
+    pub arrived: Instant,
+    pub question: &'a Question,
+    pub basis: Basis,
+    /// `None` until podnamed's own answer has been built.
+    pub own: Option<&'a Own>,
+    /// What the upstreams have just said, or a failure of theirs that is still kept.
+    pub news: Option<&'a News>,
+    pub cached: Option<&'a Fetched>,
+    pub upstreams: &'a Outlook,
+    /// Whether a truncated reply would give this client all that it has room for.
+    pub partial_is_enough: bool,
+    pub over_tcp: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum News {
+    Reply(Served),
+    Failure(Served),
+}
+
+pub(super) enum Plan {
+    Serve(Served),
+    /// Serve this, and ask the upstreams for the sake of the next client.
+    ServeAndRefresh(Served),
+    /// Ask the upstreams. Without a reply by then, plan again.
+    Ask(Instant),
+    /// Build podnamed's own answer, and plan again.
+    BuildOwn,
+    /// Wait, at most until then, for the Services to be loaded.
+    AwaitZone(Instant),
+}
+
+pub(super) fn plan(facts: &Facts) -> Plan {
+    let backup = match facts.own {
+        Some(Own::Final(own)) => return Plan::Serve(own.clone()),
+        Some(Own::NotYet) => return facts.await_zone(),
+        Some(Own::Backup(own)) => Some(own),
+        Some(Own::Nothing) => None,
+        None => return facts.without_own().unwrap_or(Plan::BuildOwn),
+    };
+    if let Some(fresh) = facts.fresh() {
+        let own = backup.filter(|own| !facts.overrules(&fresh.reply, &own.reply));
+        return Plan::Serve(own.cloned().unwrap_or(fresh));
+    }
+    let second_best = facts.second_best(backup);
+    if let Some(News::Failure(failure)) = facts.news {
+        return Plan::Serve(second_best.map_or_else(|| failure.clone(), |(served, _)| served));
+    }
+    let choices = [facts.partial(), second_best].into_iter().flatten();
+    let (served, due) = choices.min_by_key(|(_, due)| *due).unzip();
+    let due = due.unwrap_or_else(|| facts.hopeless_at());
+    match due <= facts.now {
+        true => Plan::ServeAndRefresh(served.unwrap_or_else(|| facts.no_reply())),
+        false => facts.ask_until(due),
+    }
+}
+
+impl Facts<'_> {
+    /// While the upstream comes first and does well, podnamed's own records need not be built.
+    fn without_own(&self) -> Option<Plan> {
+        if !self.basis.upstream_first {
+            return None;
+        }
+        match (self.fresh(), self.news, &self.upstreams.partial) {
+            (Some(fresh), ..) => (!self.is_negative(&fresh.reply)).then_some(Plan::Serve(fresh)),
+            (None, None, None) => {
+                let earliest = self.or_when_silent(self.upstreams.asked_since + STALE_AFTER);
+                (self.now < earliest).then(|| self.ask_until(earliest))
+            }
+            _ => None,
+        }
+    }
+
+    fn await_zone(&self) -> Plan {
+        match self.arrived + LOAD_PATIENCE {
+            until if self.now < until => Plan::AwaitZone(until),
+            _ => Plan::Serve(Served::failure(
+                self.question,
+                "the Services are not loaded yet",
+            )),
+        }
+    }
+
+    fn ask_until(&self, due: Instant) -> Plan {
+        Plan::Ask(due.min(self.now + LOOK_AGAIN))
+    }
+
+    fn fresh(&self) -> Option<Served> {
+        if let Some(News::Reply(served)) = self.news {
+            return Some(served.clone());
+        }
+        // Records are outdated once their Service changes. A miss cannot hide one that is held.
+        let cached = (self.cached)
+            .filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))?;
+        Some(Served {
+            reply: cached.reply.clone(),
+            source: Source::Cache,
+            age: cached.life.age(self.now)?,
+        })
+    }
+
+    /// The newer of the expired reply and podnamed's own records, and when it goes out.
+    fn second_best(&self, backup: Option<&Served>) -> Option<(Served, Instant)> {
+        let stale = self.cached.filter(|cached| {
+            backup.is_none_or(|own| {
+                let is_newer = !self.basis.is_watched() && cached.objects == self.basis.objects;
+                is_newer && self.overrules(&cached.reply, &own.reply)
+            })
+        });
+        let (served, least) = match stale {
+            Some(cached) => {
+                let (reply, source, age) = (cached.reply.clone(), Source::Stale, Age::Stale);
+                (Served { reply, source, age }, STALE_AFTER)
+            }
+            None => (backup?.clone(), BACKUP_AFTER),
+        };
+        // An old miss could hide a new name, so it waits for as long as the client does.
+        let least = if self.is_negative(&served.reply) {
+            ONE_TRY
+        } else {
+            least
+        };
+        let usual = (self.upstreams.usual).max(self.cached.map_or(Duration::ZERO, |it| it.took));
+        let due = self.upstreams.asked_since + least.max(2 * usual);
+        Some((served, self.or_when_silent(due.min(self.hopeless_at()))))
+    }
+
+    /// A truncated reply is what a UDP client would have got directly. It waits a little for the
+    /// whole one only if the client has room for more.
+    fn partial(&self) -> Option<(Served, Instant)> {
+        let (reply, whole_is_overdue) =
+            self.upstreams.partial.clone().filter(|_| !self.over_tcp)?;
+        let due = if self.partial_is_enough {
+            self.now
+        } else {
+            whole_is_overdue
+        };
+        Some((Served::new(reply, Source::Upstream), due))
+    }
+
+    fn or_when_silent(&self, moment: Instant) -> Instant {
+        self.upstreams
+            .silent_at
+            .map_or(moment, |silent| silent.min(moment))
+    }
+
+    fn hopeless_at(&self) -> Instant {
+        (self.or_when_silent(self.arrived + ALL_TRIES)).max(self.arrived + WITH_SILENT_UPSTREAMS)
+    }
+
+    fn no_reply(&self) -> Served {
+        Served::new(Reply::no_reply(&self.question.query), Source::Error)
+    }
+
+    fn is_negative(&self, reply: &Reply) -> bool {
+        reply.is_negative(&self.question.query)
+    }
+
+    /// Whether an upstream that comes first has said more than podnamed could. NODATA says more
+    /// than NXDOMAIN, on which musl would throw the other family's answer away.
+    fn overrules(&self, upstream: &Reply, own: &Reply) -> bool {
+        !self.is_negative(upstream)
+            || !own.has_answers()
+                && (upstream.code() == ResponseCode::NoError
+                    || own.code() == ResponseCode::NXDomain)
+    }
+}

@@ -1,0 +1,39 @@
+//! What the resolver asks of the sockets to upstreams, and what it hears from them.
+
+use std::net::SocketAddr;
+
+use crate::routes::Address;
+
+/// One UDP socket, or one connection. No id is used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SocketId(pub u64);
+
+#[derive(Debug)]
+pub(crate) enum Order {
+    /// Send a datagram from a port of its own, and listen there.
+    Send(SocketId, SocketAddr, Vec<u8>),
+    /// Open a TCP or TLS connection.
+    Connect(SocketId, Address),
+    Write(SocketId, Vec<u8>),
+    Close(SocketId),
+}
+
+#[derive(Debug)]
+pub(crate) enum Report<'a> {
+    Connected,
+    Received(&'a [u8]),
+    /// The socket is of no more use.
+    Failed(Fault),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("{0}")]
+    Network(String),
+    #[error(
+        "TLS failed, so no plain upstream is asked in its place: {0}; check the name after `#`, and --upstream-ca"
+    )]
+    Untrusted(String),
+    #[error("its connection was needed for another question")]
+    Displaced,
+}

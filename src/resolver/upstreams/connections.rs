@@ -1,0 +1,337 @@
+//! The TCP or TLS connections to one upstream, and the questions that wait for one.
+//!
+//! A connection carries one question at a time, because CoreDNS answers them in order and a slow
+//! name would hold up all behind it. A question takes whichever connection is ready first.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::outbox::{Outbox, TryId};
+use crate::resolver::shares::{Holder, Path, heaviest_first};
+use crate::resolver::sockets::{Fault, Order, SocketId};
+use crate::routes::{Address, Protocol};
+
+/// CoreDNS closes an idle connection after 8 s.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Long enough for the kernel to ask twice more.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(3500);
+/// Once a firewall seems to drop TCP alone, truncated replies do not wait that long again.
+const BRIEF_CONNECT_TIMEOUT: Duration = Duration::from_millis(300);
+/// A reply that nobody needs any more is awaited for this long, to keep its connection.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// An upstream gets this many even when others have used up the budget.
+const ALWAYS_ALLOWED: usize = 8;
+
+pub(super) struct Request {
+    pub id: TryId,
+    pub message: Vec<u8>,
+    pub path: Path,
+    /// After this long its connection may be given up for another question.
+    pub overdue_after: Duration,
+}
+
+enum State {
+    Connecting,
+    Idle,
+    Busy(Request),
+    /// Its question has been answered otherwise, and had this id.
+    Draining([u8; 2]),
+}
+
+struct Connection {
+    state: State,
+    since: Instant,
+    has_replied: bool,
+}
+
+pub(super) struct Connections {
+    address: Address,
+    all: BTreeMap<SocketId, Connection>,
+    /// Those from the least crowded domain and client come first.
+    queue: BTreeMap<(usize, TryId), Request>,
+    ranks: BTreeMap<TryId, usize>,
+    /// Second tries, which only take a connection that has just shown that it works.
+    second_tries: BTreeMap<TryId, Request>,
+    last_reply: Option<Instant>,
+    connect_timed_out: bool,
+    pub next_timer: Option<Instant>,
+}
+
+impl Connections {
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            all: BTreeMap::new(),
+            queue: BTreeMap::new(),
+            ranks: BTreeMap::new(),
+            second_tries: BTreeMap::new(),
+            last_reply: None,
+            connect_timed_out: false,
+            next_timer: None,
+        }
+    }
+
+    pub fn contains(&self, socket: SocketId) -> bool {
+        self.all.contains_key(&socket)
+    }
+
+    /// `first_try` is when the same question went out before, if it did.
+    pub fn send(
+        &mut self,
+        now: Instant,
+        request: Request,
+        first_try: Option<Instant>,
+        out: &mut Outbox,
+    ) {
+        match first_try {
+            Some(first) if self.last_reply >= Some(first) => {
+                self.second_tries.insert(request.id, request);
+            }
+            // The pod behind the kept connections may be gone, with nothing left to reset them.
+            Some(_) => {
+                self.close_where(out, |connection| matches!(connection.state, State::Idle));
+                self.enqueue(request);
+            }
+            None => self.enqueue(request),
+        }
+        self.dispatch(now, out);
+    }
+
+    pub fn cancel(&mut self, now: Instant, id: TryId, out: &mut Outbox) {
+        self.ranks
+            .remove(&id)
+            .map(|rank| self.queue.remove(&(rank, id)));
+        self.second_tries.remove(&id);
+        for connection in self.all.values_mut() {
+            if let State::Busy(request) = &connection.state
+                && request.id == id
+            {
+                connection.enter(
+                    now,
+                    State::Draining([request.message[0], request.message[1]]),
+                );
+            }
+        }
+        self.dispatch(now, out);
+    }
+
+    pub fn connected(&mut self, now: Instant, socket: SocketId, out: &mut Outbox) {
+        self.connect_timed_out = false;
+        if let Some(connection) = self.all.get_mut(&socket) {
+            connection.enter(now, State::Idle);
+        }
+        self.dispatch(now, out);
+    }
+
+    /// Returns the try that the message answers.
+    pub fn received(
+        &mut self,
+        now: Instant,
+        socket: SocketId,
+        message: &[u8],
+        out: &mut Outbox,
+    ) -> Option<TryId> {
+        let connection = self.all.get_mut(&socket)?;
+        let answered = match &connection.state {
+            State::Busy(request) if message.starts_with(&request.message[..2]) => Some(request.id),
+            State::Draining(id) if message.starts_with(id) => None,
+            _ => return None,
+        };
+        connection.enter(now, State::Idle);
+        (connection.has_replied, self.last_reply) = (true, Some(now));
+        self.dispatch(now, out);
+        answered
+    }
+
+    pub fn failed(&mut self, now: Instant, socket: SocketId, fault: Fault, out: &mut Outbox) {
+        let Some(connection) = self.close(socket, out) else {
+            return;
+        };
+        let is_unserved = self.queue.len() > self.connecting();
+        let lost = match connection.state {
+            // A server may close a kept connection at any time, which is no failure.
+            State::Busy(request) if connection.has_replied => {
+                self.enqueue(request);
+                None
+            }
+            State::Busy(request) => Some(request),
+            State::Connecting if is_unserved => self.dequeue(),
+            State::Idle | State::Connecting | State::Draining(_) => None,
+        };
+        out.failed.extend(lost.map(|request| (request.id, fault)));
+        self.dispatch(now, out);
+    }
+
+    pub fn handle_timer(&mut self, now: Instant, out: &mut Outbox) {
+        let expired =
+            (self.all.iter()).filter(|(_, it)| self.deadline(it).is_some_and(|at| at <= now));
+        let expired = expired.map(|(&socket, it)| (socket, matches!(it.state, State::Connecting)));
+        for (socket, was_connecting) in Vec::from_iter(expired) {
+            self.connect_timed_out |= was_connecting;
+            self.failed(
+                now,
+                socket,
+                Fault::Network("connecting timed out".into()),
+                out,
+            );
+        }
+        self.dispatch(now, out);
+    }
+
+    pub fn close_all(&mut self, out: &mut Outbox) {
+        self.close_where(out, |_| true);
+    }
+
+    fn enqueue(&mut self, request: Request) {
+        let crowding = self
+            .busy()
+            .map(|(_, _, busy)| busy.path.closeness(&request.path))
+            .sum();
+        self.ranks.insert(request.id, crowding);
+        self.queue.insert((crowding, request.id), request);
+    }
+
+    fn dequeue(&mut self) -> Option<Request> {
+        let (_, request) = self.queue.pop_first()?;
+        self.ranks.remove(&request.id);
+        Some(request)
+    }
+
+    fn dispatch(&mut self, now: Instant, out: &mut Outbox) {
+        while let Some((socket, has_replied)) = self.freshest_idle() {
+            let request = self.dequeue();
+            let second_try = || Some(has_replied.then(|| self.second_tries.pop_first())??.1);
+            let (Some(request), Some(connection)) =
+                (request.or_else(second_try), self.all.get_mut(&socket))
+            else {
+                break;
+            };
+            out.orders
+                .push_back(Order::Write(socket, request.message.clone()));
+            connection.enter(now, State::Busy(request));
+        }
+        let mut lacking = self.queue.len().saturating_sub(self.connecting());
+        while lacking > 0 && (self.has_room(out) || self.make_room(now, out)) {
+            let socket = out.new_id();
+            out.connection_bytes -= self.bytes_each();
+            out.orders
+                .push_back(Order::Connect(socket, self.address.clone()));
+            let (state, since) = (State::Connecting, now);
+            self.all.insert(
+                socket,
+                Connection {
+                    state,
+                    since,
+                    has_replied: false,
+                },
+            );
+            lacking -= 1;
+        }
+        let overdue = self
+            .busy()
+            .map(|(_, since, request)| since + request.overdue_after);
+        let deadlines = self
+            .all
+            .values()
+            .filter_map(|connection| self.deadline(connection));
+        self.next_timer = deadlines.chain(overdue.filter(|_| lacking > 0)).min();
+    }
+
+    /// Gives up a connection that nobody waits on, or else the overdue one that weighs most.
+    fn make_room(&mut self, now: Instant, out: &mut Outbox) -> bool {
+        let draining = self
+            .all
+            .iter()
+            .find(|(_, it)| matches!(it.state, State::Draining(_)));
+        let socket = draining.map(|(&socket, _)| socket).or_else(|| {
+            let overdue =
+                (self.busy()).filter(|(_, since, request)| now >= *since + request.overdue_after);
+            let holders = overdue.map(|(id, since, request)| Holder {
+                path: request.path,
+                held_for: now - since,
+                id,
+            });
+            heaviest_first(holders.collect()).next()
+        });
+        let Some(connection) = socket.and_then(|socket| self.close(socket, out)) else {
+            return false;
+        };
+        if let State::Busy(request) = connection.state {
+            out.failed.push_back((request.id, Fault::Displaced));
+        }
+        true
+    }
+
+    fn has_room(&self, out: &Outbox) -> bool {
+        self.all.len() < ALWAYS_ALLOWED || out.connection_bytes >= self.bytes_each()
+    }
+
+    /// The socket, its task and its buffers.
+    fn bytes_each(&self) -> isize {
+        match self.address.protocol {
+            Protocol::Tls(_) => 32 << 10,
+            _ => 16 << 10,
+        }
+    }
+
+    fn deadline(&self, connection: &Connection) -> Option<Instant> {
+        let is_firewalled = self.connect_timed_out && self.address.protocol == Protocol::Udp;
+        let timeout = match connection.state {
+            State::Connecting if is_firewalled => BRIEF_CONNECT_TIMEOUT,
+            State::Connecting => CONNECT_TIMEOUT,
+            State::Idle => IDLE_TIMEOUT,
+            State::Draining(_) => DRAIN_TIMEOUT,
+            State::Busy(_) => return None,
+        };
+        Some(connection.since + timeout)
+    }
+
+    /// Using the same few again lets the others time out.
+    fn freshest_idle(&self) -> Option<(SocketId, bool)> {
+        let idle = self
+            .all
+            .iter()
+            .filter(|(_, it)| matches!(it.state, State::Idle));
+        let (&socket, connection) = idle.max_by_key(|(_, it)| (it.has_replied, it.since))?;
+        Some((socket, connection.has_replied))
+    }
+
+    fn connecting(&self) -> usize {
+        self.all
+            .values()
+            .filter(|it| matches!(it.state, State::Connecting))
+            .count()
+    }
+
+    fn busy(&self) -> impl Iterator<Item = (SocketId, Instant, &Request)> {
+        self.all
+            .iter()
+            .filter_map(|(&socket, connection)| match &connection.state {
+                State::Busy(request) => Some((socket, connection.since, request)),
+                _ => None,
+            })
+    }
+
+    fn close_where(&mut self, out: &mut Outbox, should_close: impl Fn(&Connection) -> bool) {
+        let chosen = self
+            .all
+            .iter()
+            .filter(|(_, connection)| should_close(connection));
+        for socket in Vec::from_iter(chosen.map(|(&socket, _)| socket)) {
+            self.close(socket, out);
+        }
+    }
+
+    fn close(&mut self, socket: SocketId, out: &mut Outbox) -> Option<Connection> {
+        let connection = self.all.remove(&socket)?;
+        out.connection_bytes += self.bytes_each();
+        out.orders.push_back(Order::Close(socket));
+        Some(connection)
+    }
+}
+
+impl Connection {
+    fn enter(&mut self, now: Instant, state: State) {
+        (self.state, self.since) = (state, now);
+    }
+}

@@ -1,0 +1,74 @@
+//! What the clients that share one fetch have asked for. podnamed asks as they would have.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::tries::FetchId;
+use crate::resolver::question::{Client, Question};
+use crate::resolver::shares::Path;
+use crate::wire::SAFE_PAYLOAD;
+
+/// Ways to put a question over UDP.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Offers {
+    pub without_edns: bool,
+    /// The largest size offered by EDNS.
+    pub edns: Option<u16>,
+}
+
+impl Offers {
+    pub fn add(&mut self, payload: Option<u16>) {
+        self.without_edns |= payload.is_none();
+        self.edns = self.edns.max(payload);
+    }
+}
+
+pub(super) struct Demand {
+    pub fetch: FetchId,
+    /// As the latest client wrote it.
+    pub question: Rc<Question>,
+    pub client: IpAddr,
+    pub last_asked: Instant,
+    pub offers: Offers,
+    /// Whether a client asked over TCP. It will not ask again, however long it takes.
+    pub over_tcp: bool,
+}
+
+impl Demand {
+    pub fn new(now: Instant, fetch: FetchId, question: &Rc<Question>, client: Client) -> Self {
+        let mut demand = Self {
+            fetch,
+            question: question.clone(),
+            client: client.address.ip(),
+            last_asked: now,
+            offers: Offers::default(),
+            over_tcp: false,
+        };
+        demand.add(now, question, client);
+        demand
+    }
+
+    pub fn add(&mut self, now: Instant, question: &Rc<Question>, client: Client) {
+        (self.question, self.last_asked) = (question.clone(), now);
+        self.offers.add(self.payload());
+        self.over_tcp |= client.tcp;
+    }
+
+    /// EDNS only if the client speaks it, since some upstreams drop it.
+    pub fn payload(&self) -> Option<u16> {
+        self.question
+            .query
+            .payload
+            .map(|payload| payload.max(SAFE_PAYLOAD))
+    }
+
+    /// What may get through where EDNS or a fragmented reply does not, and means the same.
+    pub fn modest_payload(&self) -> Option<u16> {
+        self.question.query.needs_edns().then_some(SAFE_PAYLOAD)
+    }
+
+    pub fn path(&self) -> Path {
+        Path::new(self.client, &self.question.name)
+    }
+}

@@ -1,0 +1,432 @@
+//! One question at one upstream: which messages go to it when, and what its replies mean.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use hickory_proto::op::ResponseCode;
+
+use super::demand::{Demand, Offers};
+use super::outbox::TryId;
+use super::rtt::MAX_TIMEOUT;
+use super::tries::{Form, OpenTry, Tries, Try};
+use super::upstream::Upstream;
+use crate::metrics::code_name;
+use crate::resolver::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
+use crate::resolver::sockets::Fault;
+use crate::routes::Protocol;
+use crate::wire::{Reply, SAFE_PAYLOAD};
+
+/// A working upstream that is slow about one name gets this long before a later one stands in.
+const SLOW_NAME: Duration = Duration::from_secs(1);
+/// With no other upstream to turn to, probing is in no hurry.
+const LONE_PROBE_DELAY: Duration = Duration::from_millis(200);
+/// While a question is out, its upstream must be heard from this often, or it is probed.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
+/// TCP retransmits by itself, so a second try only helps against a dead connection.
+const SECOND_CONNECTION_AFTER: Duration = Duration::from_millis(100);
+/// Just under the time after which musl asks again.
+const FURTHER_CONNECTION_AFTER: Duration = Duration::from_millis(2400);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("{0}")]
+    Fault(#[from] Fault),
+    #[error("it answered {}", code_name(*.0))]
+    Code(ResponseCode),
+    #[error("it referred the question to another server")]
+    Referral,
+    #[error("its reply was damaged")]
+    Damaged,
+    #[error("it did not reply")]
+    Silence,
+    #[error("it sends the question back to podnamed")]
+    Loop,
+}
+
+pub(super) enum State {
+    Unasked,
+    Waiting,
+    /// With the time that it took. It may have to wait for an earlier upstream.
+    Replied(Rc<Reply>, Duration),
+    Failed,
+}
+
+pub(super) struct Exchange {
+    pub upstream: usize,
+    pub state: State,
+    /// Every try stays open for as long as a client would wait, so a late reply still counts.
+    open: Vec<(TryId, Instant)>,
+    began: Instant,
+    pub last_sent: Instant,
+    /// A client has asked again. Directly that would have been a packet, so it pays for one.
+    pub is_paid_for: bool,
+    progress: Progress,
+}
+
+#[derive(Default)]
+struct Progress {
+    offered: Offers,
+    datagrams: u32,
+    /// How many tries have gone over a connection, and when the last did.
+    streamed: Option<(u32, Instant)>,
+    needs_stream: bool,
+    refuses_edns: bool,
+    /// A try has failed, and the others get until then.
+    failing: Option<(Instant, Failure)>,
+    is_reported: bool,
+}
+
+impl Exchange {
+    pub fn new(now: Instant, upstream: usize) -> Self {
+        Self {
+            upstream,
+            state: State::Unasked,
+            open: Vec::new(),
+            began: now,
+            last_sent: now,
+            is_paid_for: false,
+            progress: Progress::default(),
+        }
+    }
+
+    pub fn begin(&mut self, now: Instant, upstream: &Upstream) {
+        let needs_stream = upstream.address.protocol != Protocol::Udp;
+        (self.state, self.began, self.is_paid_for) = (State::Waiting, now, false);
+        self.progress = Progress {
+            needs_stream,
+            ..Progress::default()
+        };
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting)
+    }
+
+    /// Sends whatever is due and needs no allowance. Returns when to call again.
+    pub fn send_due(
+        &mut self,
+        now: Instant,
+        demand: &Demand,
+        tries: &mut Tries,
+    ) -> Option<Instant> {
+        let health = &tries.upstreams[self.upstream].health;
+        let timeout = health.timeout(demand.question.names);
+        let (may_drop_edns, may_drop_udp) = (health.may_drop_edns, health.may_drop_udp);
+        if tries.upstreams[self.upstream].address.protocol == Protocol::Udp {
+            let mut wanted = demand.offers;
+            match (self.progress.needs_stream, may_drop_edns) {
+                // EDNS may bring all of a truncated reply sooner than TCP does.
+                (true, false) => wanted.add(Some(SAFE_PAYLOAD)),
+                (false, true) => wanted.add(demand.modest_payload()),
+                _ => {}
+            }
+            if wanted.edns > self.progress.offered.edns && !self.progress.refuses_edns {
+                self.send(
+                    now,
+                    demand,
+                    tries,
+                    Form {
+                        over_udp: true,
+                        payload: wanted.edns,
+                    },
+                    false,
+                );
+            }
+            if wanted.without_edns
+                && !self.progress.offered.without_edns
+                && !self.progress.needs_stream
+            {
+                self.send(
+                    now,
+                    demand,
+                    tries,
+                    Form {
+                        over_udp: true,
+                        payload: None,
+                    },
+                    false,
+                );
+            }
+        }
+        if self.progress.needs_stream || demand.over_tcp && may_drop_udp {
+            let due = self.stream_due(timeout);
+            if due.is_some_and(|due| due <= now) {
+                self.send_over_stream(now, demand, tries, self.progress.streamed.is_some());
+            }
+        }
+        if self.progress.needs_stream {
+            return self.stream_due(timeout);
+        }
+        // The gaps grow, so a dead name that is asked for all the time costs few packets.
+        let due = self.last_sent + ((self.last_sent - self.began) / 2).clamp(timeout, MAX_TIMEOUT);
+        if self.is_paid_for && due <= now {
+            self.retry(now, demand, tries);
+        }
+        self.is_paid_for.then_some(due)
+    }
+
+    fn stream_due(&self, timeout: Duration) -> Option<Instant> {
+        match self.progress.streamed {
+            None => Some(self.began),
+            Some(_) if self.progress.failing.is_some() => None,
+            Some((1, last)) => Some(last + timeout.max(SECOND_CONNECTION_AFTER)),
+            Some((_, last)) => self.is_paid_for.then_some(last + FURTHER_CONNECTION_AFTER),
+        }
+    }
+
+    /// Whether a reply over UDP should have come by now.
+    pub fn is_overdue(&self, now: Instant, demand: &Demand, tries: &Tries) -> bool {
+        let timeout = tries.upstreams[self.upstream]
+            .health
+            .timeout(demand.question.names);
+        self.is_waiting() && !self.progress.needs_stream && now >= self.last_sent + timeout
+    }
+
+    /// The client's own way twice, as it would, and then a more modest one every other time.
+    pub fn retry(&mut self, now: Instant, demand: &Demand, tries: &mut Tries) {
+        let payload = match self.progress.datagrams {
+            _ if self.progress.refuses_edns => None,
+            sent if sent >= 2 && sent % 2 == 0 => demand.modest_payload(),
+            _ => demand.payload(),
+        };
+        self.send(
+            now,
+            demand,
+            tries,
+            Form {
+                over_udp: true,
+                payload,
+            },
+            true,
+        );
+    }
+
+    /// Whether a TCP client waits, and its own transport has not been tried.
+    pub fn could_try_tcp(&self, demand: &Demand) -> bool {
+        demand.over_tcp && self.progress.streamed.is_none()
+    }
+
+    pub fn send_over_stream(
+        &mut self,
+        now: Instant,
+        demand: &Demand,
+        tries: &mut Tries,
+        is_retry: bool,
+    ) {
+        let payload = demand.payload().filter(|_| !self.progress.refuses_edns);
+        self.send(
+            now,
+            demand,
+            tries,
+            Form {
+                over_udp: false,
+                payload,
+            },
+            is_retry,
+        );
+    }
+
+    fn send(
+        &mut self,
+        now: Instant,
+        demand: &Demand,
+        tries: &mut Tries,
+        form: Form,
+        is_retry: bool,
+    ) {
+        let what = Try {
+            fetch: Some(demand.fetch),
+            upstream: self.upstream,
+            question: demand.question.clone(),
+            client: demand.client,
+            form,
+            is_retry,
+            last_streamed: self
+                .progress
+                .streamed
+                .filter(|_| is_retry)
+                .map(|(_, last)| last),
+        };
+        self.open.push((tries.send(now, what), now));
+        (self.last_sent, self.is_paid_for) = (now, false);
+        if form.over_udp {
+            self.progress.offered.add(form.payload);
+            self.progress.datagrams += 1;
+        } else {
+            let earlier = self.progress.streamed.map_or(0, |(count, _)| count);
+            self.progress.streamed = Some((earlier + 1, now));
+        }
+    }
+
+    /// Closes old tries, has a quiet upstream probed, and ends an exchange that has failed.
+    /// Returns when to call again.
+    pub fn watch(
+        &mut self,
+        now: Instant,
+        demand: &Demand,
+        tries: &mut Tries,
+        has_stand_in: bool,
+    ) -> Option<Instant> {
+        for (id, _) in self
+            .open
+            .extract_if(.., |(_, sent)| now >= *sent + ALL_TRIES)
+        {
+            tries.close(now, id);
+        }
+        if let Some((_, why)) = self.progress.failing.take_if(|(until, _)| now >= *until) {
+            self.end(now, demand, tries, Some(&why));
+            return None;
+        }
+        let upstream = &mut tries.upstreams[self.upstream];
+        let timeout = upstream.health.timeout(demand.question.names);
+        let doubt_at = match upstream.health.heard_since(self.began) {
+            Some(heard) => heard + SIGN_OF_LIFE,
+            None if has_stand_in => self.began + timeout,
+            None => self.began + timeout.max(LONE_PROBE_DELAY),
+        };
+        if now >= doubt_at {
+            upstream.health.doubt(now);
+        }
+        let report_at = self.began + WITH_SILENT_UPSTREAMS;
+        if now >= report_at && upstream.health.is_silent(now) {
+            self.report(now, demand, upstream, &Failure::Silence);
+        }
+        let moments = [
+            Some(if now < doubt_at {
+                doubt_at
+            } else {
+                now + SIGN_OF_LIFE
+            }),
+            Some(report_at),
+            self.open.first().map(|(_, sent)| *sent + ALL_TRIES),
+            self.progress.failing.as_ref().map(|(until, _)| *until),
+        ];
+        moments
+            .into_iter()
+            .flatten()
+            .filter(|&moment| moment > now)
+            .min()
+    }
+
+    /// When a later upstream is asked, and its records count.
+    pub fn stand_in_at(&self, demand: &Demand, upstream: &Upstream) -> Instant {
+        let names = demand.question.names;
+        let slow = self.began + SLOW_NAME.max(2 * upstream.health.usual(names)).min(ONE_TRY);
+        // A handshake that is going to fail must not lose the race to plain DNS.
+        let is_unverified =
+            matches!(upstream.address.protocol, Protocol::Tls(_)) && upstream.is_verified.is_none();
+        let unresponsive = upstream
+            .health
+            .unresponsive_at(names)
+            .filter(|_| !is_unverified);
+        match self.progress.failing {
+            Some(_) => self.began,
+            None => unresponsive.map_or(slow, |unresponsive| unresponsive.min(slow)),
+        }
+    }
+
+    /// When a later upstream's miss counts. This one may know private names.
+    pub fn miss_counts_at(&self, upstream: &Upstream) -> Instant {
+        let patience = self.began + ONE_TRY;
+        upstream
+            .health
+            .silent_at()
+            .map_or(patience, |silent| silent.min(patience))
+    }
+
+    /// Forgets a try that has ended.
+    pub fn ended(&mut self, id: TryId) {
+        self.open.retain(|(open, _)| *open != id);
+    }
+
+    pub fn switch_to_stream(&mut self) {
+        self.progress.needs_stream = true;
+    }
+
+    /// Asks again without EDNS, if that is news. Some upstreams refuse or garble it.
+    pub fn avoid_edns(
+        &mut self,
+        now: Instant,
+        failed: Form,
+        demand: &Demand,
+        tries: &mut Tries,
+    ) -> bool {
+        let is_news = failed.payload.is_some() && !self.progress.refuses_edns;
+        if is_news {
+            self.progress.refuses_edns = true;
+            self.send(
+                now,
+                demand,
+                tries,
+                Form {
+                    payload: None,
+                    ..failed
+                },
+                false,
+            );
+        }
+        is_news
+    }
+
+    /// Whether only one try has gone out.
+    pub fn is_first_try(&self) -> bool {
+        self.progress.datagrams + self.progress.streamed.map_or(0, |(count, _)| count) == 1
+    }
+
+    /// One try has failed. The exchange fails with it, unless another may yet do better.
+    pub fn try_failed(
+        &mut self,
+        now: Instant,
+        id: TryId,
+        failed: &OpenTry,
+        why: Failure,
+        tries: &Tries,
+    ) {
+        let is_refusal = !matches!(why, Failure::Fault(_));
+        let over_udp = failed.what.form.over_udp;
+        let timeout = tries.upstreams[self.upstream]
+            .health
+            .timeout(failed.what.question.names);
+        let is_streamed = |id| {
+            tries
+                .open
+                .get(id)
+                .is_some_and(|open| !open.what.form.over_udp)
+        };
+        let until = match self.open.first() {
+            None => now,
+            // An extra way of asking has failed, and the main one goes on.
+            _ if self.progress.needs_stream && over_udp => return,
+            _ if self.progress.needs_stream && !self.open.iter().any(|(id, _)| is_streamed(id)) => {
+                self.last_sent + timeout
+            }
+            _ if !self.progress.needs_stream && !over_udp => return,
+            // A rate limit may refuse a retry while the first try is still being answered.
+            Some((oldest, _)) if *oldest < id || !is_refusal => self.began + ONE_TRY,
+            Some(_) => now,
+        };
+        self.progress.failing = Some((until, why));
+    }
+
+    pub fn fail_now(&mut self, now: Instant, why: Failure) {
+        self.progress.failing = Some((now, why));
+    }
+
+    /// Closes all that is open. With a reason, it counts against the upstream.
+    pub fn end(&mut self, now: Instant, demand: &Demand, tries: &mut Tries, why: Option<&Failure>) {
+        for (id, _) in self.open.drain(..) {
+            tries.close(now, id);
+        }
+        if let Some(why) = why.filter(|_| self.is_waiting()) {
+            self.report(now, demand, &mut tries.upstreams[self.upstream], why);
+        }
+        self.state = State::Failed;
+    }
+
+    fn report(&mut self, now: Instant, demand: &Demand, upstream: &mut Upstream, why: &Failure) {
+        let is_its_fault = !matches!(why, Failure::Fault(Fault::Displaced));
+        if is_its_fault && !std::mem::replace(&mut self.progress.is_reported, true) {
+            upstream.count_failure(now, &demand.question, why);
+        }
+    }
+}

@@ -1,0 +1,477 @@
+//! One question at a route's upstreams: whom to ask when, and whose reply counts.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use hickory_proto::op::ResponseCode;
+
+use super::demand::Demand;
+use super::exchange::{Exchange, Failure, State};
+use super::outbox::TryId;
+use super::outcome::{Found, Outcome, Quality};
+use super::routes::Route;
+use super::tries::{OpenTry, Tries};
+use crate::resolver::patience::{ALL_TRIES, WITH_SILENT_UPSTREAMS};
+use crate::resolver::question::{Client, Question};
+use crate::resolver::sockets::Fault;
+use crate::routes::Protocol;
+use crate::wire::{ExtendedError, Reply, Unusable};
+
+/// From 20 ms, this makes four retries in the first 1.2 s.
+const BACKOFF: u32 = 3;
+const MAX_GAP: Duration = Duration::from_millis(1200);
+/// After a pause this long, old tries say nothing about a new one, and the fetch starts afresh.
+const GOES_COLD_AFTER: Duration = Duration::from_secs(3);
+/// In a loop each try comes back as a new client, which would keep the fetch going for ever.
+const MAX_LIFE: Duration = Duration::from_secs(30);
+/// The TTL of a later upstream's reply, so that the first is soon asked again.
+const STAND_IN_TTL: u32 = 5;
+/// How much longer than usual a UDP client waits for all of a truncated reply.
+const WHOLE_REPLY_MARGIN: Duration = Duration::from_millis(250);
+/// A question that comes again after this many tries in a row may be podnamed's own.
+const ECHOES_OF_A_LOOP: u8 = 3;
+
+/// What a fetch works with.
+pub(super) struct Context<'a> {
+    pub now: Instant,
+    pub tries: &'a mut Tries,
+    pub route: &'a mut Route,
+    pub outcomes: &'a mut VecDeque<Outcome>,
+}
+
+pub(super) struct Fetch {
+    pub demand: Demand,
+    pub route: usize,
+    objects: u64,
+    pub began: Instant,
+    /// In the route's order.
+    exchanges: Vec<Exchange>,
+    next_retry: Instant,
+    retry_gap: Duration,
+    /// After a stand-in's reply has been passed on, it only listens for a better one.
+    pub is_answered: bool,
+    pub partial: Option<(Rc<Reply>, Instant)>,
+    /// What goes out if every upstream fails.
+    last_resort: Option<Found>,
+    echoes: u8,
+}
+
+impl Fetch {
+    pub fn new(now: Instant, demand: Demand, objects: u64, index: usize, route: &Route) -> Self {
+        Self {
+            demand,
+            route: index,
+            objects,
+            began: now,
+            exchanges: (route.upstreams.iter())
+                .map(|&upstream| Exchange::new(now, upstream))
+                .collect(),
+            next_retry: now,
+            retry_gap: Duration::ZERO,
+            is_answered: false,
+            partial: None,
+            last_resort: None,
+            echoes: 0,
+        }
+    }
+
+    pub fn is_cold(&self, now: Instant) -> bool {
+        self.exchanges.iter().all(|exchange| {
+            !matches!(exchange.state, State::Replied(..))
+                && now > exchange.last_sent + GOES_COLD_AFTER
+        })
+    }
+
+    /// Without its tries.
+    pub fn size(&self) -> usize {
+        let replies = self
+            .exchanges
+            .iter()
+            .filter_map(|exchange| match &exchange.state {
+                State::Replied(reply, _) => Some(reply),
+                _ => None,
+            });
+        let replies = replies.chain(self.partial.iter().map(|(reply, _)| reply));
+        let replies = replies.chain(self.last_resort.iter().map(|found| &found.reply));
+        size_of::<Self>()
+            + size_of_val(&*self.exchanges)
+            + 2 * self.demand.question.size()
+            + replies.map(|reply| reply.size()).sum::<usize>()
+    }
+
+    /// Another client has the same question, or the same client asks again.
+    pub fn join(&mut self, now: Instant, question: &Rc<Question>, client: Client) {
+        self.demand.add(now, question, client);
+        if self.is_cold(now) {
+            (self.began, self.retry_gap, self.echoes) = (now, Duration::ZERO, 0);
+            (self.exchanges.iter_mut()).for_each(|exchange| exchange.state = State::Unasked);
+        }
+        let is_echo = self
+            .exchanges
+            .iter()
+            .any(|it| it.is_waiting() && !it.is_paid_for);
+        self.echoes = self.echoes.saturating_add(is_echo.into());
+        (self.exchanges.iter_mut()).for_each(|exchange| exchange.is_paid_for = true);
+    }
+
+    /// An upstream that was silent is back, so a client that still waits gets one more try there.
+    pub fn upstream_is_back(&mut self, now: Instant, upstream: usize) -> bool {
+        let is_wanted = now < self.demand.last_asked + WITH_SILENT_UPSTREAMS;
+        let exchange = self.exchange_at(upstream).filter(|_| is_wanted);
+        exchange
+            .map(|exchange| exchange.is_paid_for = true)
+            .is_some()
+    }
+
+    pub fn loop_proven(&mut self, cx: &mut Context, upstream: usize) {
+        self.note_failure(cx, upstream, &Failure::Loop, None);
+        if let Some(exchange) = self.exchange_at(upstream) {
+            exchange.fail_now(cx.now, Failure::Loop);
+        }
+    }
+
+    /// Does all that is due. Returns when to call again, or `None` when the fetch is over.
+    pub fn poll(&mut self, cx: &mut Context) -> Option<Instant> {
+        let end = (self.demand.last_asked + ALL_TRIES).min(self.began + MAX_LIFE);
+        let wake = (cx.now < end)
+            .then(|| self.go_through_upstreams(cx))
+            .flatten();
+        let is_worth_waiting = |exchange: &Exchange| {
+            let is_silent = cx.tries.upstreams[exchange.upstream]
+                .health
+                .is_silent(cx.now);
+            exchange.is_waiting() && !(self.is_answered && is_silent)
+        };
+        if cx.now >= end || !self.exchanges.iter().any(is_worth_waiting) {
+            self.end(cx);
+            return None;
+        }
+        let retry = self.retry_if_due(cx);
+        self.look_for_loop(cx);
+        [wake, retry, Some(end)].into_iter().flatten().min()
+    }
+
+    pub fn cancel(&mut self, now: Instant, tries: &mut Tries) {
+        for exchange in &mut self.exchanges {
+            exchange.end(now, &self.demand, tries, None);
+        }
+    }
+
+    /// Each upstream is asked, and its reply counts, once those before it have had their time.
+    fn go_through_upstreams(&mut self, cx: &mut Context) -> Option<Instant> {
+        let (now, count) = (cx.now, self.exchanges.len());
+        let (mut stand_in_at, mut miss_counts_at, mut wake) = (self.began, self.began, None);
+        let mut wake_at = |moment: Option<Instant>| wake = moment.into_iter().chain(wake).min();
+        let mut needs_tls = false;
+        for (index, exchange) in self.exchanges.iter_mut().enumerate() {
+            let upstream = &cx.tries.upstreams[exchange.upstream];
+            needs_tls |= upstream.is_verified == Some(false);
+            if needs_tls && !matches!(upstream.address.protocol, Protocol::Tls(_)) {
+                exchange.end(now, &self.demand, cx.tries, None);
+                continue;
+            }
+            match &exchange.state {
+                State::Unasked if now < stand_in_at => {
+                    wake_at(Some(stand_in_at));
+                    break;
+                }
+                State::Unasked => {
+                    exchange.begin(now, upstream);
+                    let timeout = upstream.health.timeout(self.demand.question.names);
+                    self.retry_gap = self.retry_gap.max(timeout);
+                    self.next_retry = now + timeout;
+                }
+                State::Replied(reply, _) => {
+                    let is_miss = reply.is_negative(&self.demand.question.query);
+                    match if is_miss { miss_counts_at } else { stand_in_at } {
+                        counts_at if now < counts_at => wake_at(Some(counts_at)),
+                        _ => self.accept(cx, index),
+                    }
+                    break;
+                }
+                State::Waiting | State::Failed => {}
+            }
+            if exchange.is_waiting() {
+                wake_at(exchange.watch(now, &self.demand, cx.tries, index + 1 < count));
+            }
+            if exchange.is_waiting() {
+                if !self.is_answered {
+                    wake_at(exchange.send_due(now, &self.demand, cx.tries));
+                }
+                let upstream = &cx.tries.upstreams[exchange.upstream];
+                stand_in_at = stand_in_at.max(exchange.stand_in_at(&self.demand, upstream));
+                miss_counts_at = miss_counts_at.max(exchange.miss_counts_at(upstream));
+            }
+        }
+        wake
+    }
+
+    /// Each round asks one upstream again, if the route's allowance has room.
+    fn retry_if_due(&mut self, cx: &mut Context) -> Option<Instant> {
+        let (now, demand) = (cx.now, &self.demand);
+        if self.is_answered || now >= self.began + WITH_SILENT_UPSTREAMS && !demand.over_tcp {
+            return None;
+        }
+        if now < self.next_retry {
+            return Some(self.next_retry);
+        }
+        self.retry_gap = (self.retry_gap * BACKOFF).min(MAX_GAP);
+        self.next_retry = now + self.retry_gap;
+        let is_in_doubt =
+            |it: &Exchange| cx.tries.upstreams[it.upstream].health.silent_at().is_some();
+        let overdue = (self.exchanges.iter_mut())
+            .take_while(|exchange| !matches!(exchange.state, State::Replied(..)))
+            .filter(|exchange| exchange.is_overdue(now, demand, cx.tries));
+        let chosen =
+            overdue.min_by_key(|it| (!it.could_try_tcp(demand), is_in_doubt(it), it.last_sent));
+        if let Some(exchange) = chosen {
+            let mut is_allowed = || {
+                now < self.began + WITH_SILENT_UPSTREAMS && cx.route.spend_retry(now, demand.path())
+            };
+            if is_allowed() {
+                exchange.retry(now, demand, cx.tries);
+            }
+            // A TCP client would have lost nothing, so it gets its own transport in any case.
+            let upstream = &mut cx.tries.upstreams[exchange.upstream];
+            if exchange.could_try_tcp(demand)
+                && (upstream.health.heard_since(self.began).is_some()
+                    || upstream.free_tcp_tries.allows(now)
+                    || is_allowed())
+            {
+                exchange.send_over_stream(now, demand, cx.tries, true);
+            }
+        }
+        Some(self.next_retry)
+    }
+
+    fn look_for_loop(&mut self, cx: &mut Context) {
+        if self.echoes == ECHOES_OF_A_LOOP {
+            self.echoes += 1;
+            for exchange in self
+                .exchanges
+                .iter()
+                .filter(|exchange| exchange.is_waiting())
+            {
+                let check = &mut cx.tries.upstreams[exchange.upstream].loop_check;
+                if let Some(probe) = check.probe(cx.now, &self.demand.question) {
+                    cx.tries.probe(cx.now, exchange.upstream, probe);
+                }
+            }
+        }
+    }
+
+    /// A try has ended, with a reply or without.
+    pub fn receive(
+        &mut self,
+        cx: &mut Context,
+        id: TryId,
+        sent: &OpenTry,
+        result: Result<Reply, Failure>,
+    ) {
+        let (now, form, upstream) = (cx.now, sent.what.form, sent.what.upstream);
+        let Some(index) = self.exchanges.iter().position(|it| it.upstream == upstream) else {
+            return;
+        };
+        self.exchanges[index].ended(id);
+        let (why, reply) = match result {
+            _ if matches!(self.exchanges[index].state, State::Replied(..)) => return,
+            Ok(reply) if is_refusal(reply.code()) => (Failure::Code(reply.code()), Some(reply)),
+            Ok(reply) if reply.is_referral() => (Failure::Referral, Some(reply)),
+            Ok(reply) if reply.is_truncated() && form.over_udp => {
+                return self.truncated(cx, index, reply);
+            }
+            Ok(mut reply) => {
+                if index > 0 {
+                    reply.cap_ttls(STAND_IN_TTL);
+                }
+                cx.route.replied(now, || self.demand.path());
+                self.exchanges[index].state = State::Replied(Rc::new(reply), now - sent.sent);
+                return;
+            }
+            Err(why) => (why, None),
+        };
+        self.note_failure(cx, upstream, &why, reply);
+        let is_last = index + 1 == self.exchanges.len();
+        let (exchange, demand) = (&mut self.exchanges[index], &self.demand);
+        match why {
+            _ if !exchange.is_waiting() => {}
+            // That is how a server without EDNS says so (RFC 6891 §7), or fails to.
+            Failure::Code(ResponseCode::FormErr | ResponseCode::BADVERS) | Failure::Damaged
+                if exchange.avoid_edns(now, form, demand, cx.tries) => {}
+            Failure::Fault(Fault::Network(_))
+                if form.over_udp && exchange.could_try_tcp(demand) =>
+            {
+                exchange.switch_to_stream();
+            }
+            // Behind a Service, a closed port is one pod's; the next try may meet another.
+            Failure::Fault(Fault::Network(_))
+                if is_last
+                    && exchange.is_first_try()
+                    && cx.route.spend_retry(now, demand.path()) =>
+            {
+                match form.over_udp {
+                    true => exchange.retry(now, demand, cx.tries),
+                    false => exchange.send_over_stream(now, demand, cx.tries, true),
+                }
+            }
+            why => exchange.try_failed(now, id, sent, why, cx.tries),
+        }
+    }
+
+    /// A message with the try's id came that is not its reply. The true one may still come.
+    pub fn receive_garbage(&mut self, cx: &mut Context, sent: &OpenTry) {
+        let exchange = self
+            .exchanges
+            .iter_mut()
+            .find(|it| it.upstream == sent.what.upstream);
+        if let Some(exchange) =
+            exchange.filter(|it| it.is_waiting() && !self.demand.question.query.needs_edns())
+        {
+            exchange.avoid_edns(cx.now, sent.what.form, &self.demand, cx.tries);
+        }
+    }
+
+    fn truncated(&mut self, cx: &mut Context, index: usize, reply: Reply) {
+        self.exchanges[index].switch_to_stream();
+        let is_larger = self
+            .partial
+            .as_ref()
+            .is_none_or(|(old, _)| reply.size() > old.size());
+        if reply.has_answers() && is_larger && !self.is_answered {
+            let health = &cx.tries.upstreams[self.exchanges[index].upstream].health;
+            let overdue = cx.now + health.timeout(self.demand.question.names) + WHOLE_REPLY_MARGIN;
+            self.partial = Some((Rc::new(reply), overdue));
+            self.tell(cx, None);
+        }
+    }
+
+    /// A client may understand a NOTIMP or a referral, so that is passed on if nothing better comes.
+    fn note_failure(&mut self, cx: &Context, upstream: usize, why: &Failure, reply: Option<Reply>) {
+        let query = &self.demand.question.query;
+        let (reply, quality) = match reply {
+            Some(reply)
+                if !matches!(reply.code(), ResponseCode::ServFail | ResponseCode::Refused) =>
+            {
+                let quality = reply
+                    .lifetime(query)
+                    .map_or(Quality::Doubtful, |_| Quality::Good);
+                (reply, quality)
+            }
+            _ if self
+                .last_resort
+                .as_ref()
+                .is_some_and(|it| it.quality != Quality::Failure) =>
+            {
+                return;
+            }
+            reply => {
+                let text = format!("{}: {why}", cx.tries.upstreams[upstream].address);
+                let own = Reply::error(
+                    query,
+                    ResponseCode::ServFail,
+                    ExtendedError::NetworkError,
+                    &text,
+                );
+                (
+                    reply.into_iter().fold(own, Reply::with_error_of),
+                    Quality::Failure,
+                )
+            }
+        };
+        self.last_resort = Some(Found {
+            reply: Rc::new(reply),
+            took: Duration::ZERO,
+            quality,
+        });
+    }
+
+    fn accept(&mut self, cx: &mut Context, index: usize) {
+        let State::Replied(reply, took) = &self.exchanges[index].state else {
+            return;
+        };
+        let (mut reply, took, mut quality) = (reply.clone(), *took, Quality::Good);
+        if index > 0 && reply.is_negative(&self.demand.question.query) {
+            // An upstream that had too many records to send knows better.
+            reply = self.partial.take().map_or(reply, |(partial, _)| partial);
+            quality = Quality::Doubtful;
+        }
+        for mut exchange in self.exchanges.drain(index..) {
+            exchange.end(cx.now, &self.demand, cx.tries, None);
+        }
+        self.exchanges
+            .iter_mut()
+            .filter(|it| !it.is_waiting())
+            .for_each(|it| it.state = State::Failed);
+        (self.is_answered, self.partial) = (true, None);
+        self.tell(
+            cx,
+            Some(Found {
+                reply,
+                took,
+                quality,
+            }),
+        );
+    }
+
+    fn end(&mut self, cx: &mut Context) {
+        let replied = self
+            .exchanges
+            .iter()
+            .position(|it| matches!(it.state, State::Replied(..)));
+        replied.into_iter().for_each(|index| self.accept(cx, index));
+        for exchange in &mut self.exchanges {
+            exchange.end(cx.now, &self.demand, cx.tries, Some(&Failure::Silence));
+        }
+        if self.is_answered {
+            return;
+        }
+        let found = |reply, quality| Found {
+            reply,
+            took: Duration::ZERO,
+            quality,
+        };
+        let partial = self
+            .partial
+            .take()
+            .map(|(reply, _)| found(reply, Quality::Doubtful));
+        let silence = || {
+            found(
+                Rc::new(Reply::no_reply(&self.demand.question.query)),
+                Quality::Failure,
+            )
+        };
+        let found = partial.or(self.last_resort.take()).unwrap_or_else(silence);
+        self.tell(cx, Some(found));
+    }
+
+    fn tell(&self, cx: &mut Context, found: Option<Found>) {
+        cx.outcomes.push_back(Outcome {
+            fetch: self.demand.fetch,
+            question: self.demand.question.clone(),
+            objects: self.objects,
+            found,
+        });
+    }
+
+    fn exchange_at(&mut self, upstream: usize) -> Option<&mut Exchange> {
+        self.exchanges
+            .iter_mut()
+            .find(|it| it.upstream == upstream && it.is_waiting())
+    }
+}
+
+/// The codes on which a stub resolver asks its next nameserver, and FORMERR.
+fn is_refusal(code: ResponseCode) -> bool {
+    use ResponseCode::{FormErr, NotImp, Refused, ServFail};
+    matches!(code, FormErr | NotImp | Refused | ServFail)
+}
+
+impl From<Unusable> for Failure {
+    fn from(unusable: Unusable) -> Self {
+        match unusable {
+            Unusable::Rejected(code) => Self::Code(code),
+            Unusable::Unrelated | Unusable::Damaged => Self::Damaged,
+        }
+    }
+}

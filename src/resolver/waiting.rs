@@ -1,0 +1,124 @@
+//! The queries that wait for something. They hold no records, so each is small.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use super::question::{Client, Question};
+use super::shares::{Holder, Path};
+use super::timers::Timers;
+use super::upstreams::FetchId;
+use super::work::Account;
+use crate::wire::Reply;
+
+/// A query's place in this module's tables, and the listener's note of where its reply goes.
+const BOOKKEEPING: usize = 448;
+
+/// Stands for a query whose reply comes later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Ticket(u64);
+
+/// One client's query on its way to an answer.
+pub(super) struct Lookup {
+    pub client: Client,
+    pub arrived: Instant,
+    pub asked: Rc<Question>,
+    /// podnamed's own CNAMEs that have been followed so far.
+    pub aliases: Vec<Rc<Reply>>,
+    /// The question at the end of `aliases`.
+    pub current: Rc<Question>,
+    /// The fetch of `current` that it has started or joined.
+    pub fetch: Option<FetchId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Awaited {
+    Upstream(FetchId),
+    Zone,
+    Turn(Account),
+}
+
+pub(super) struct Waiting {
+    lookups: HashMap<Ticket, (Lookup, Awaited)>,
+    queues: BTreeSet<(Awaited, Ticket)>,
+    pub timers: Timers<Ticket>,
+    pub bytes: usize,
+    tickets: u64,
+}
+
+impl Lookup {
+    pub fn new(now: Instant, client: Client, asked: Rc<Question>) -> Self {
+        Self {
+            client,
+            arrived: now,
+            current: asked.clone(),
+            asked,
+            aliases: Vec::new(),
+            fetch: None,
+        }
+    }
+
+    fn size(&self) -> usize {
+        let aliases = self
+            .aliases
+            .iter()
+            .map(|alias| alias.size() + self.current.size());
+        BOOKKEEPING + self.asked.size() + aliases.sum::<usize>()
+    }
+}
+
+impl Waiting {
+    pub fn new() -> Self {
+        Self {
+            lookups: HashMap::default(),
+            queues: BTreeSet::new(),
+            timers: Timers::new(),
+            bytes: 0,
+            tickets: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lookups.is_empty()
+    }
+
+    pub fn new_ticket(&mut self) -> Ticket {
+        self.tickets += 1;
+        Ticket(self.tickets)
+    }
+
+    pub fn insert(&mut self, ticket: Ticket, lookup: Lookup, awaited: Awaited, until: Instant) {
+        self.bytes += lookup.size();
+        self.queues.insert((awaited, ticket));
+        self.timers.set(ticket, Some(until));
+        self.lookups.insert(ticket, (lookup, awaited));
+    }
+
+    pub fn remove(&mut self, ticket: Ticket) -> Option<Lookup> {
+        let (lookup, awaited) = self.lookups.remove(&ticket)?;
+        self.bytes -= lookup.size();
+        self.queues.remove(&(awaited, ticket));
+        self.timers.set(ticket, None);
+        Some(lookup)
+    }
+
+    /// Those that wait for this, in the order in which they came.
+    pub fn queue(&self, awaited: Awaited) -> impl Iterator<Item = Ticket> {
+        let range = (awaited, Ticket(0))..=(awaited, Ticket(u64::MAX));
+        self.queues.range(range).map(|&(_, ticket)| ticket)
+    }
+
+    pub fn all(&self) -> Vec<Ticket> {
+        self.queues.iter().map(|&(_, ticket)| ticket).collect()
+    }
+
+    pub fn holders(&self, now: Instant) -> impl Iterator<Item = Holder<Ticket>> {
+        self.lookups.iter().map(move |(&id, (lookup, _))| Holder {
+            path: Path::new(lookup.client.address.ip(), &lookup.current.name),
+            held_for: now - lookup.arrived,
+            id,
+        })
+    }
+}

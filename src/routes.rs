@@ -1,0 +1,42 @@
+//! The upstreams as configured, and which names go to which.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+
+use hickory_proto::rr::Name;
+use rustls::pki_types::{CertificateDer, ServerName};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Address {
+    pub socket: SocketAddr,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Protocol {
+    /// With TCP for what UDP cannot carry.
+    Udp,
+    Tcp,
+    /// The server's certificate must have this name.
+    Tls(ServerName<'static>),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.protocol {
+            Protocol::Udp => write!(f, "{}", self.socket),
+            Protocol::Tcp => write!(f, "tcp://{}", self.socket),
+            Protocol::Tls(name) => write!(f, "tls://{}#{}", self.socket, name.to_str()),
+        }
+    }
+}
+
+/// Each list is in order of preference.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct RouteTable {
+    pub default: Vec<Address>,
+    pub by_suffix: BTreeMap<Name, Vec<Address>>,
+    /// The certificates of `--upstream-ca`. Without any, the public roots are trusted.
+    pub trusted: Vec<CertificateDer<'static>>,
+}
