@@ -26,6 +26,10 @@ upstream: [10.96.0.10]
 # By default, every Service. Naming them spares the API server.
 # service: [web]
 
+# Serve what is held to other podnameds. They name this port in `watch-from`, and need no Role.
+# relay: "[::]:9154"
+# relay-memory: 256Mi
+
 # max-endpoints: 200000
 # sync-timeout: 5s
 

@@ -15,9 +15,13 @@ pub(crate) enum Verdict {
     Own(Sections),
     /// The upstream; podnamed only if that has no records, fails or stays silent.
     Fallback(Sections),
+    /// SRV records that may be out of date. The upstream's reply says which pods there are now.
+    Doubted(Sections),
     Forward,
     /// Nobody, until the first list is in.
     Wait,
+    /// Nobody, until a relay has been asked and has replied. The upstream, if that takes too long.
+    Subscribe,
 }
 
 /// What is at a name.

@@ -19,6 +19,7 @@ mod listen;
 mod logging;
 mod metrics;
 mod panics;
+mod relay;
 mod resolver;
 mod routes;
 mod sys;

@@ -40,3 +40,19 @@ pub(crate) struct RouteTable {
     /// The certificates of `--upstream-ca`. Without any, the public roots are trusted.
     pub trusted: Vec<CertificateDer<'static>>,
 }
+
+impl RouteTable {
+    pub fn upstreams_for(&self, name: &Name) -> &[Address] {
+        longest_match(&self.by_suffix, name).unwrap_or(&self.default)
+    }
+}
+
+pub(crate) fn longest_match<'a, T>(by_suffix: &'a BTreeMap<Name, T>, name: &Name) -> Option<&'a T> {
+    if by_suffix.is_empty() {
+        return None;
+    }
+    let mut longest_first = (1..=name.iter().len())
+        .rev()
+        .map(|labels| name.trim_to(labels));
+    longest_first.find_map(|suffix| by_suffix.get(&suffix))
+}

@@ -1,8 +1,9 @@
-//! Where the zone's objects come from: the API server, a file, or the demo.
+//! Where the zone's objects come from: the API server, a file, or the state folder. A relay feeds
+//! the same catalog, from `crate::relay`.
 
 mod access;
 pub(crate) mod api;
-mod backoff;
+pub(crate) mod backoff;
 pub(crate) mod catalog;
 pub(crate) mod encoding;
 pub(crate) mod export;
@@ -10,6 +11,7 @@ mod failure;
 pub(crate) mod file;
 pub(crate) mod framing;
 mod group;
+pub(crate) mod journal;
 mod list;
 pub(crate) mod objects;
 pub(crate) mod progress;
@@ -20,13 +22,14 @@ mod saver;
 mod schema;
 mod state;
 pub(crate) mod store;
+pub(crate) mod tracked;
 pub(crate) mod trust;
 mod watch;
 
+use std::iter::repeat;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use tokio::task::{spawn_blocking, spawn_local};
 use tracing::{info, warn};
@@ -71,6 +74,7 @@ impl Cluster {
                 Some(file::read(path, &selection, max_endpoints))
             }
             Source::Demo => Some(file::parse(DEMO, &selection, max_endpoints)),
+            Source::Relay(_) => None,
             Source::Nothing => {
                 selection.scopes.clear();
                 None
@@ -91,8 +95,12 @@ impl Cluster {
                 publisher.set_currency(scope, Currency::Now);
             }
         }
-        let state = (settings.state_dir.as_ref().zip(access.as_ref()))
-            .map(|(dir, access)| StateFile::new(dir, &access.server, &selection));
+        let server = match &settings.source {
+            Source::Relay(address) => Some(address.to_string()),
+            _ => access.as_ref().map(|access| access.server.clone()),
+        };
+        let state = (settings.state_dir.as_ref().zip(server))
+            .map(|(dir, server)| StateFile::new(dir, &server, &selection));
         Ok(Self {
             state,
             publisher,
@@ -126,13 +134,11 @@ impl Cluster {
         let file = state.path.display();
         match state.load(&self.selection, self.max_endpoints) {
             Ok(None) => {}
-            Ok(Some((objects, age))) => {
-                self.publisher.replace(&Scope::All, objects);
-                let written = Instant::now().checked_sub(age);
-                let currency = written.map_or(Currency::Never, Currency::Restored);
-                for scope in &self.selection.scopes {
-                    self.publisher.set_currency(scope, currency);
-                }
+            Ok(Some(saved)) => {
+                let age = saved.age;
+                self.publisher
+                    .edit(|catalog, now| saved.restore(catalog, now));
+                crate::sys::release_free_memory();
                 info!(%file, age_seconds = age.as_secs(), "restored the last known objects");
             }
             Err(why) => warn!(%file, why = why.0, "ignoring the state file"),
@@ -151,8 +157,11 @@ impl Cluster {
 
     /// Starts the tasks that keep a cluster's records current.
     pub fn watch(&self) -> Option<Saver> {
-        let access = self.access.as_ref()?;
-        for scope in &self.selection.scopes {
+        for (access, scope) in self
+            .access
+            .iter()
+            .flat_map(|it| repeat(it).zip(&self.selection.scopes))
+        {
             let (services, publisher) = (&self.selection.services, self.publisher.clone());
             spawn_local(Watcher::new(access.clone(), scope.clone(), services, publisher).run());
         }

@@ -11,6 +11,7 @@ use rand::{Rng, RngExt};
 use super::api::Freshness;
 use super::backoff::Backoff;
 use super::failure::Failure;
+use super::tracked::Versions;
 use super::trust::{Currency, DOUBT_AFTER};
 
 /// A watch counts as up once it has lasted this long, since a refusal can follow HTTP 200.
@@ -80,6 +81,15 @@ impl Progress {
     /// `None` if versions are no numbers, and so cannot be compared.
     pub fn highest_version(&self) -> Option<u64> {
         self.versions.iter().filter_map(|it| it.parse().ok()).max()
+    }
+
+    /// The last feed is that of the slices.
+    pub fn versions(&self) -> Option<Versions> {
+        let (slices, services) = self.versions.split_last()?;
+        Some(Versions {
+            services: services.iter().filter_map(|it| it.parse().ok()).max()?,
+            endpoint_slices: slices.parse().ok()?,
+        })
     }
 
     /// Compares the version that etcd has reached with the highest seen before it was asked.

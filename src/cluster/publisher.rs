@@ -9,12 +9,12 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout_at;
 
 use super::catalog::{Catalog, Event};
-use super::objects::Update;
-use super::store::{Store, TooManyObjects};
-use super::trust::{Currency, Timeouts};
+use super::journal::News;
+use super::store::Store;
+use super::trust::Currency;
 use crate::config::Settings;
 use crate::metrics::Metrics;
-use crate::zone::{Scope, SharedZone, Zone};
+use crate::zone::{Scope, SharedZone};
 
 pub(crate) struct Publisher {
     pub zone: Arc<SharedZone>,
@@ -25,33 +25,22 @@ pub(crate) struct Publisher {
     pub(super) changed: Notify,
     /// The catalog's next deadline may have moved.
     rescheduled: Notify,
+    /// Anything at all may have happened.
+    edited: Notify,
 }
 
 impl Publisher {
     pub fn new(settings: &Settings, scopes: &[Scope], metrics: Arc<Metrics>) -> Self {
-        let zone = Arc::new(SharedZone::new(Zone::new(settings.rules.clone(), scopes)));
-        let timeouts = Timeouts {
-            sync: settings.sync_timeout,
-            max_stale: settings.max_stale,
-        };
-        let catalog = Catalog::new(
-            zone.clone(),
-            settings.max_endpoints,
-            timeouts,
-            metrics.clone(),
-        );
-        let publisher = Self {
-            zone,
+        let catalog = Catalog::new(settings, scopes, metrics.clone(), Instant::now());
+        Self {
+            zone: catalog.zone.clone(),
             metrics,
             catalog: catalog.into(),
             standings: watch::Sender::new(()),
             changed: Notify::new(),
             rescheduled: Notify::new(),
-        };
-        for scope in scopes {
-            _ = publisher.publish(Event::Opened(scope.clone()));
+            edited: Notify::new(),
         }
-        publisher
     }
 
     /// Signals each change in a scope's standing.
@@ -67,38 +56,46 @@ impl Publisher {
         self.catalog.borrow()
     }
 
-    pub fn publish(&self, event: Event) -> Result<(), TooManyObjects> {
-        let concerns_trust = !matches!(event, Event::Changes(_) | Event::Snapshot(..));
-        let outcome = self.catalog.borrow_mut().handle(event, Instant::now());
-        if concerns_trust {
+    /// The one way to change the catalog.
+    pub fn edit<T>(&self, edit: impl FnOnce(&mut Catalog, Instant) -> T) -> T {
+        let catalog = &mut self.catalog.borrow_mut();
+        let outcome = edit(catalog, Instant::now());
+        let effects = std::mem::take(&mut catalog.effects);
+        if effects.trust {
             self.standings.send_replace(());
             self.rescheduled.notify_one();
-        } else {
+        }
+        if effects.save {
             self.changed.notify_one();
         }
+        self.edited.notify_one();
         outcome
     }
 
-    pub(super) fn update(&self, updates: Vec<Update>) -> Result<(), TooManyObjects> {
-        self.publish(Event::Changes(updates))
+    /// Waits for the next edit, for the sake of a relay.
+    pub async fn news(&self) -> News {
+        self.edited.notified().await;
+        self.catalog.borrow_mut().take_news()
+    }
+
+    pub(super) fn publish(&self, event: Event) {
+        self.edit(|catalog, now| catalog.handle(event, now));
     }
 
     /// Swaps a whole list in at once.
     pub(super) fn replace(&self, scope: &Scope, listed: Store) {
-        _ = self.publish(Event::Snapshot(scope.clone(), listed));
+        self.publish(Event::Snapshot(scope.clone(), listed));
         crate::sys::release_free_memory();
     }
 
     pub(super) fn set_currency(&self, scope: &Scope, currency: Currency) {
-        _ = self.publish(Event::Currency(scope.clone(), currency));
+        self.publish(Event::Currency(scope.clone(), currency));
     }
 
     /// Tells the catalog the time whenever that matters to it.
     pub(super) async fn keep_time(self: Rc<Self>) {
         loop {
-            let deadline = self.catalog.borrow_mut().handle_time(Instant::now());
-            self.standings.send_replace(());
-            match deadline {
+            match self.edit(Catalog::handle_time) {
                 Some(then) => _ = timeout_at(then.into(), self.rescheduled.notified()).await,
                 None => self.rescheduled.notified().await,
             }

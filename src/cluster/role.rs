@@ -46,9 +46,9 @@ pub(crate) fn for_refusal(scope: &Scope, refusal: &str) -> Value {
         ),
         (None, None) => ("podnamed".into(), None),
     };
-    let (kind, metadata) = match scope {
-        Scope::All => ("ClusterRole", json!({"name": name})),
-        Scope::Namespace(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+    let (kind, metadata) = match scope.namespace() {
+        None => ("ClusterRole", json!({"name": name})),
+        Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
     };
     json!({"apiVersion": "v1", "kind": "List", "items": grant(kind, &metadata, subject.as_slice())})
 }

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::publisher::Publisher;
-use super::state::StateFile;
+use super::state::{Contents, StateFile};
 
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 /// How often an unchanged file is marked as still current.
@@ -49,7 +49,7 @@ async fn run(file: StateFile, publisher: Rc<Publisher>, mut stopped: oneshot::Re
         if !publisher.catalog().has_heard() {
             continue;
         }
-        let objects = changed.then(|| publisher.catalog().store().snapshot());
+        let objects = changed.then(|| Contents::of(&publisher.catalog()));
         let current = publisher.catalog().is_current();
         let writer = file.clone();
         // A slow disk must not hold up the watch.

@@ -3,16 +3,20 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::catalog::{Catalog, Event};
 use super::framing::{Garbled, JsonList};
 use super::objects::Update;
 use super::store::Store;
+use super::tracked::Versions;
+use super::trust::Currency;
 use super::{export, file};
 use crate::config::Selection;
 use crate::input::{self, Error};
+use crate::zone::{Coverage, Id, Scope};
 
 const FILE_NAME: &str = "objects.json";
 /// Raise this with any change that an older file would be misread under, and keep reading those.
@@ -30,6 +34,72 @@ struct Provenance {
 #[derive(Deserialize)]
 struct Head {
     podnamed: Provenance,
+    #[serde(default)]
+    relayed: Relayed,
+}
+
+/// What a relay has said beside the objects.
+#[derive(Default, Serialize, Deserialize)]
+struct Relayed {
+    zone: Option<Box<str>>,
+    subscriptions: Vec<(Id, Coverage, Versions)>,
+}
+
+/// What is written.
+pub(super) struct Contents {
+    objects: Vec<Update>,
+    relayed: Option<Relayed>,
+}
+
+/// What has been read.
+pub(super) struct Saved {
+    objects: Store,
+    relayed: Relayed,
+    pub age: Duration,
+}
+
+impl Contents {
+    pub fn of(catalog: &Catalog) -> Self {
+        let subscriptions = catalog.scopes().iter().filter_map(|(scope, it)| {
+            Some((scope.service()?.clone(), it.coverage?, it.versions?.0))
+        });
+        let zone = catalog.zone.read();
+        Self {
+            objects: catalog.store().snapshot(),
+            relayed: zone.rules.on_demand.then(|| Relayed {
+                zone: zone.own_zone().map(Box::from),
+                subscriptions: subscriptions.collect(),
+            }),
+        }
+    }
+}
+
+impl Saved {
+    pub fn restore(self, catalog: &mut Catalog, now: Instant) {
+        let written = now.checked_sub(self.age);
+        catalog.handle(Event::Snapshot(Scope::All, self.objects), now);
+        if let Some(zone) = self.relayed.zone {
+            catalog.handle(Event::Located(zone), now);
+        }
+        let mut scopes = Vec::from_iter(catalog.scopes().keys().cloned());
+        if catalog.zone.read().rules.on_demand {
+            scopes.clear();
+            for (service, coverage, versions) in self.relayed.subscriptions {
+                let scope = Scope::Service(service.clone());
+                catalog.handle(Event::Opened(scope.clone()), now);
+                catalog.handle(Event::Covered(service, coverage), now);
+                catalog.handle(
+                    Event::Reached(scope.clone(), versions),
+                    written.unwrap_or(now),
+                );
+                scopes.push(scope);
+            }
+        }
+        for scope in scopes {
+            let currency = written.map_or(Currency::Never, Currency::Restored);
+            catalog.handle(Event::Currency(scope, currency), now);
+        }
+    }
 }
 
 /// The file's time of change says when its objects were last known to be current.
@@ -58,7 +128,7 @@ impl StateFile {
         &self,
         selection: &Selection,
         max_endpoints: usize,
-    ) -> Result<Option<(Store, Duration)>, Error> {
+    ) -> Result<Option<Saved>, Error> {
         let Ok(written) = self.written() else {
             return Ok(None);
         };
@@ -87,13 +157,17 @@ impl StateFile {
                 head.podnamed, self.provenance
             )));
         }
-        Ok(Some((reader.store, written.elapsed().unwrap_or_default())))
+        Ok(Some(Saved {
+            objects: reader.store,
+            relayed: head.relayed,
+            age: written.elapsed().unwrap_or_default(),
+        }))
     }
 
     /// A reader sees the old file or the new one, whole. Unless all of the objects are `current`,
     /// the file keeps its age.
-    pub fn save(&self, objects: &[Update], current: bool) -> io::Result<()> {
-        self.write(objects, current)
+    pub fn save(&self, contents: &Contents, current: bool) -> io::Result<()> {
+        self.write(contents, current)
             .inspect_err(|_| self.remove_unfinished())
     }
 
@@ -106,15 +180,24 @@ impl StateFile {
         self.path.with_extension("new")
     }
 
-    fn write(&self, objects: &[Update], current: bool) -> io::Result<()> {
+    fn write(&self, contents: &Contents, current: bool) -> io::Result<()> {
         fs::create_dir_all(self.path.parent().unwrap_or(Path::new(".")))?;
         let mut out = BufWriter::new(File::create(self.unfinished())?);
         let provenance = serde_json::to_string(&self.provenance)?;
         write!(
             out,
-            r#"{{"apiVersion":"v1","kind":"List","podnamed":{provenance},"items":["#
+            r#"{{"apiVersion":"v1","kind":"List","podnamed":{provenance},"#
         )?;
-        for (index, object) in objects.iter().filter_map(export::object).enumerate() {
+        if let Some(relayed) = &contents.relayed {
+            write!(out, r#""relayed":{},"#, serde_json::to_string(relayed)?)?;
+        }
+        write!(out, r#""items":["#)?;
+        for (index, object) in contents
+            .objects
+            .iter()
+            .filter_map(export::object)
+            .enumerate()
+        {
             writeln!(out, "{}", if index == 0 { "" } else { "," })?;
             serde_json::to_writer(&mut out, &object)?;
         }

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::group::{Group, Kept, Size};
 use super::objects::Update;
-use crate::zone::{Change, Id, Scope};
+use crate::zone::{Change, Id, Scope, Slice, Spec};
 
 /// The memory that goes with `--max-endpoints`. A new list may take as much again while it is
 /// read, and the limit that `inject` sets allows for both.
@@ -135,10 +136,7 @@ impl Store {
         if !self.used.fits(room) {
             return BTreeSet::new();
         }
-        let in_scope = self
-            .let_go
-            .iter()
-            .filter(|id| scope.contains(id.namespace()));
+        let in_scope = self.let_go.iter().filter(|id| scope.holds(id));
         let mut by_size: Vec<_> = in_scope
             .filter_map(|id| Some((self.groups.get(id)?.size(false), id)))
             .collect();
@@ -156,12 +154,56 @@ impl Store {
 
     /// An empty store for a new list. It knows which Services are not worth keeping.
     pub fn for_relist(&self, scope: &Scope) -> Self {
-        let others = (self.groups.iter()).filter(|(id, _)| !scope.contains(id.namespace()));
+        let others = (self.groups.iter()).filter(|(id, _)| !scope.holds(id));
         let taken = others.map(|(id, group)| group.overhead(id)).sum();
         Self {
             too_large: &self.let_go - &self.would_fit_again(scope),
             ..Self::within(self.limit - taken)
         }
+    }
+
+    /// A store of one Service, in which its changes can be gathered.
+    pub fn copy_of(&self, service: &Id) -> Self {
+        let mut copy = self.for_relist(&Scope::Service(service.clone()));
+        if let Some(group) = self.groups.get(service) {
+            let owned = group
+                .slices
+                .iter()
+                .map(|(id, _)| (id.clone(), service.clone()));
+            copy.owners.extend(owned);
+            copy.edit(service.clone(), |new| *new = group.clone());
+        }
+        copy
+    }
+
+    /// Whether the Service exists, be it held or let go.
+    pub fn has_service(&self, service: &Id) -> bool {
+        self.groups.get(service).is_some_and(|it| it.spec.is_some())
+    }
+
+    pub fn has_service_in(&self, namespace: &str) -> bool {
+        (self.groups.range(Id::new(namespace, "")..))
+            .take_while(|(id, _)| id.namespace() == namespace)
+            .any(|(_, group)| group.spec.is_some())
+    }
+
+    /// `None` unless the Service is held whole.
+    pub fn held_spec(&self, service: &Id) -> Option<&Arc<Spec>> {
+        let group = self.groups.get(service)?;
+        group.held_spec().filter(|_| !self.let_go.contains(service))
+    }
+
+    /// In the order of their names. Empty unless the Service is held whole.
+    pub fn held_slices(&self, service: &Id) -> Vec<(Id, Arc<Slice>)> {
+        let group = self.held_spec(service).and(self.groups.get(service));
+        let slices = group.into_iter().flat_map(Group::held_slices);
+        slices
+            .map(|(id, slice)| (id.clone(), slice.clone()))
+            .collect()
+    }
+
+    pub fn slices(&self) -> impl Iterator<Item = &Slice> {
+        (self.groups.values().flat_map(Group::held_slices)).map(|(_, slice)| &**slice)
     }
 
     /// Swaps an unchanged object for the copy held here, so that a relist does not double the
@@ -185,12 +227,11 @@ impl Store {
 
     /// Makes `listed` the whole truth about `scope`.
     pub fn replace(&mut self, scope: &Scope, mut listed: Self) {
-        let gone = |id: &&Id| scope.contains(id.namespace()) && !listed.groups.contains_key(id);
+        let gone = |id: &&Id| scope.holds(id) && !listed.groups.contains_key(id);
         for id in self.groups.keys().filter(gone).cloned().collect::<Vec<_>>() {
             self.edit(id, |group| *group = Group::default());
         }
-        self.owners
-            .retain(|_, service| !scope.contains(service.namespace()));
+        self.owners.retain(|_, service| !scope.holds(service));
         self.owners.append(&mut listed.owners);
         for (id, new) in listed.groups {
             if self.groups.get(&id) != Some(&new) {

@@ -24,15 +24,27 @@ pub(crate) enum Currency {
     Until(Instant),
 }
 
+impl Currency {
+    /// When the records ceased to be current, if they have.
+    pub fn ended(self) -> Option<Instant> {
+        match self {
+            Self::Restored(then) | Self::Until(then) => Some(then),
+            Self::Never | Self::Now => None,
+        }
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct Trust {
+pub(crate) struct Trust {
+    timeouts: Timeouts,
     opened: Instant,
     pub currency: Currency,
 }
 
 impl Trust {
-    pub fn new(now: Instant) -> Self {
+    pub fn new(timeouts: Timeouts, now: Instant) -> Self {
         Self {
+            timeouts,
             opened: now,
             currency: Currency::Never,
         }
@@ -43,30 +55,38 @@ impl Trust {
     }
 
     /// Whether the source's first word is still waited for.
-    pub fn is_awaited(&self, timeouts: Timeouts, now: Instant) -> bool {
-        !self.has_heard() && timeouts.sync.is_none_or(|wait| now < self.opened + wait)
+    pub fn is_awaited(&self, now: Instant) -> bool {
+        !self.has_heard()
+            && self
+                .timeouts
+                .sync
+                .is_none_or(|wait| now < self.opened + wait)
     }
 
-    pub fn standing(&self, timeouts: Timeouts, now: Instant) -> Standing {
+    pub fn standing(&self, now: Instant) -> Standing {
         match self.currency {
             Currency::Now => Standing::Current,
             Currency::Until(then) if now < then + DOUBT_AFTER => Standing::Current,
-            Currency::Until(then) | Currency::Restored(then) if now < then + timeouts.max_stale => {
+            Currency::Until(then) | Currency::Restored(then)
+                if now < then + self.timeouts.max_stale =>
+            {
                 Standing::Doubted
             }
-            _ if self.is_awaited(timeouts, now) => Standing::Awaited,
+            _ if self.is_awaited(now) => Standing::Awaited,
             _ => Standing::Expired,
         }
     }
 
     /// The next moment at which time alone may change something.
-    pub fn deadline(&self, timeouts: Timeouts, now: Instant) -> Option<Instant> {
-        let given_up = timeouts.sync.map(|wait| self.opened + wait);
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let given_up = self.timeouts.sync.map(|wait| self.opened + wait);
         let moments = match self.currency {
             Currency::Never => [given_up, None],
-            Currency::Restored(then) => [given_up, Some(then + timeouts.max_stale)],
+            Currency::Restored(then) => [given_up, Some(then + self.timeouts.max_stale)],
             Currency::Now => [None, None],
-            Currency::Until(then) => [DOUBT_AFTER, timeouts.max_stale].map(|it| Some(then + it)),
+            Currency::Until(then) => {
+                [DOUBT_AFTER, self.timeouts.max_stale].map(|it| Some(then + it))
+            }
         };
         moments.into_iter().flatten().filter(|&it| it > now).min()
     }

@@ -10,6 +10,7 @@ use tracing::{debug, error, info, warn};
 
 use super::access::Access;
 use super::api::{Events, Failure, Feed};
+use super::catalog::Event;
 use super::encoding::Encoding;
 use super::framing::Garbled;
 use super::list::{list, usable};
@@ -99,15 +100,19 @@ impl Watcher {
     }
 
     async fn list(&mut self, latest: bool) -> Result<(), Failure> {
-        let progress = &*self.progress.get_mut();
+        let (began, progress) = (Instant::now(), &*self.progress.get_mut());
         let freshness = |feed| progress.freshness(feed);
         let client = &self.access.client;
         let versions = list(client, &self.scope, &self.feeds, freshness, &self.publisher).await?;
         self.progress.get_mut().listed(versions, Instant::now());
         self.heard();
+        self.report_versions();
         self.report();
         match latest {
-            true => Ok(()),
+            true => {
+                self.report_check(began, self.progress.borrow().highest_version());
+                Ok(())
+            }
             false => self.check_version().await,
         }
     }
@@ -115,7 +120,9 @@ impl Watcher {
     async fn check_version(&self) -> Result<(), Failure> {
         // Events that come meanwhile may be newer than the reply.
         let before = self.progress.borrow().highest_version();
+        let asked = Instant::now();
         let latest = Feed::latest_version(&self.access.client, &self.scope).await?;
+        self.report_check(asked, latest.parse().ok());
         Progress::check(before, &latest)
     }
 
@@ -158,8 +165,9 @@ impl Watcher {
                 .await;
             let has_news = !updates.is_empty();
             if has_news {
-                self.publisher.update(updates)?;
+                self.publisher.edit(|catalog, _| catalog.change(updates))?;
             }
+            self.report_versions();
             let is_open = is_open?;
             self.heard();
             // Another scope may have made the room, so a quiet watch looks when it ends.
@@ -201,7 +209,19 @@ impl Watcher {
     }
 
     fn heard(&self) {
-        self.publisher.metrics.heard_from_api_server(self.number);
+        self.publisher.metrics.heard_from_source(self.number);
+    }
+
+    fn report_check(&self, asked: Instant, latest: Option<u64>) {
+        if let Some(latest) = latest {
+            (self.publisher).publish(Event::Checked(self.scope.clone(), asked, latest));
+        }
+    }
+
+    fn report_versions(&self) {
+        if let Some(versions) = self.progress.borrow().versions() {
+            (self.publisher).publish(Event::Reached(self.scope.clone(), versions));
+        }
     }
 
     /// Tells the catalog if the watch has gone up or down.

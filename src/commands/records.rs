@@ -7,6 +7,7 @@ use super::setup::Setup;
 use super::{Error, block_on, print, with_settings};
 use crate::cluster::api::Failure;
 use crate::cluster::{Cluster, role};
+use crate::config::Source;
 
 pub(super) fn command() -> Command {
     with_settings(
@@ -18,6 +19,10 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let mut setup = Setup::new(matches)?;
     setup.settings.rules.max_records = usize::MAX;
     let settings = &setup.settings;
+    if let Source::Relay(_) = settings.source {
+        let why = "a relay lists nothing; run `podnamed records` in one of its pods, or use `podnamed doctor NAME`";
+        return Err(settings.given.refuse("watch-from", why).into());
+    }
     let zone = block_on(async {
         let cluster = Cluster::open(settings, setup.metrics.clone()).await?;
         cluster.list().await.map_err(|(scope, failure)| {

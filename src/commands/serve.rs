@@ -22,6 +22,7 @@ use crate::config::{Reloader, Settings, Source, reachable};
 use crate::input::POLL_INTERVAL;
 use crate::listen::{DnsThread, Listener, bind_tcp};
 use crate::panics::{self, supervise};
+use crate::relay;
 
 pub(super) fn command() -> Command {
     with_settings(Command::new("serve").about("Run the server"))
@@ -62,7 +63,9 @@ async fn serve(
         .map(bind)
         .collect::<io::Result<Vec<_>>>()?;
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.address).collect();
-    let admin_port = tokio::net::TcpListener::from_std(bind_tcp(settings.admin)?)?;
+    let listen = |address, flag| tokio::net::TcpListener::from_std(bind_tcp(address, flag)?);
+    let admin_port = listen(settings.admin, "--admin")?;
+    let relay_port = settings.relay.map(|it| listen(it, "--relay")).transpose()?;
     cluster.restore();
     if let Some((path, text)) = &settings.write_resolv_conf {
         let written = write_resolv_conf(path, text).or_else(|error| match error.kind() {
@@ -78,6 +81,10 @@ async fn serve(
             .map_err(|error| Error::Failure(format!("cannot write {}: {error}", path.display())))?;
     }
     let publisher = cluster.publisher.clone();
+    // Before the DNS thread, whose very first question may subscribe.
+    if let Source::Relay(address) = &settings.source {
+        relay::follow(address, settings, publisher.clone());
+    }
     let dns = DnsThread::spawn(
         listeners,
         settings.clone(),
@@ -87,6 +94,10 @@ async fn serve(
     )?;
     announce(settings, &addresses, admin_port.local_addr()?)?;
 
+    if let Some(port) = relay_port {
+        info!(address = %port.local_addr()?, "relay listening");
+        relay::serve(port, settings, publisher.clone());
+    }
     let saver = cluster.watch();
     let admin = Rc::new(Admin {
         publisher,

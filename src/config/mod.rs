@@ -20,7 +20,7 @@ use ipnet::IpNet;
 pub(crate) use given::{Given, Origin};
 pub(crate) use reload::Reloader;
 pub(crate) use resolv_conf::ResolvConf;
-pub(crate) use source::{Selection, Source};
+pub(crate) use source::{Host, RelayAddress, Selection, Source};
 pub(crate) use table::{SETTINGS, Setting, Shape};
 
 use crate::hosts::Hosts;
@@ -38,6 +38,8 @@ pub(crate) struct Settings {
     pub given: Given,
     pub listen: Vec<SocketAddr>,
     pub admin: SocketAddr,
+    pub relay: Option<SocketAddr>,
+    pub relay_memory: usize,
     pub allow: Vec<IpNet>,
     pub routes: RouteTable,
     pub hosts: Hosts,
@@ -79,16 +81,20 @@ impl Settings {
         let switch = |given: &Given, key| given.one(key, parse::switch);
         let sync_timeout =
             |text: &str| (text != "never").then(|| parse::duration(text)).transpose();
+        let (source, selection) = (Source::new(&given)?, Selection::new(&given)?);
         Ok(Self {
             admin: admin(&given)?,
+            relay: relay(&given)?,
+            relay_memory: (given.one("relay-memory", parse::size)?.try_into())
+                .unwrap_or(usize::MAX),
             allow: given.list("allow", parse::network)?,
             routes: upstreams::route_table(&mut given, &listen, &resolv_conf)?,
             hosts: hosts(&given)?,
-            source: Source::new(&given)?,
-            selection: Selection::new(&given)?,
             rules: Rules {
                 domain: given.one("cluster-domain", parse::name)?,
                 ttl: given.one("ttl", parse::ttl)?,
+                services: selection.services.clone(),
+                on_demand: matches!(source, Source::Relay(_)),
                 endpoint_names: given.one("endpoint-names", str::parse)?,
                 unready_names: switch(&given, "unready-names")?,
                 publish_unready: given.list("publish-unready", str::parse)?,
@@ -101,6 +107,8 @@ impl Settings {
                 prefer_upstream: given
                     .one("prefer", |text| parse::either("local", "upstream", text))?,
             },
+            source,
+            selection,
             rotate: switch(&given, "rotate")?,
             oversize_srv: switch(&given, "oversize-srv")?,
             sync_timeout: given.one("sync-timeout", sync_timeout)?,
@@ -176,6 +184,12 @@ fn admin(given: &Given) -> Result<SocketAddr, Error> {
     })
 }
 
+fn relay(given: &Given) -> Result<Option<SocketAddr>, Error> {
+    given.optional("relay", |text| {
+        parse::socket_address(text, parse::RELAY_PORT)
+    })
+}
+
 fn listeners(given: &Given) -> Result<Vec<SocketAddr>, Error> {
     let listen = given.list("listen", |text| {
         parse::socket_address(text, parse::DNS_PORT)
@@ -198,6 +212,14 @@ fn listeners(given: &Given) -> Result<Vec<SocketAddr>, Error> {
                 format!("DNS listens on {listener}; choose another port"),
             ));
         }
+    }
+    if let Some(relay) = relay(given)?
+        && let Some(other) = listen.iter().chain([&admin]).find(|it| clash(it, &relay))
+    {
+        return Err(given.refuse(
+            "relay",
+            format!("podnamed listens on {other} already; choose another port"),
+        ));
     }
     Ok(listen)
 }

@@ -15,6 +15,7 @@ use crate::zone::is_label;
 pub(crate) const DNS_PORT: u16 = 53;
 const TLS_PORT: u16 = 853;
 pub(crate) const ADMIN_PORT: u16 = 9153;
+pub(crate) const RELAY_PORT: u16 = 9154;
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Refuses what a template or Kubernetes left unfilled.

@@ -1,6 +1,10 @@
 //! Where the Services come from, and which of them are held.
 
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+
+use hickory_proto::rr::Name;
 
 use super::{Error, Given, parse};
 use crate::zone::Scope;
@@ -8,9 +12,22 @@ use crate::zone::Scope;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Source {
     Cluster { kubeconfig: Option<PathBuf> },
+    Relay(RelayAddress),
     File(PathBuf),
     Demo,
     Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RelayAddress {
+    pub host: Host,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Host {
+    Address(IpAddr),
+    Name(Box<Name>),
 }
 
 #[derive(Clone, Debug)]
@@ -25,9 +42,11 @@ pub(crate) struct Selection {
 #[rustfmt::skip]
 const CONFLICTS: &[(&str, &[&str], &str)] = &[
     ("no-watch", &["demo", "objects", "kubeconfig"], "podnamed has one source of Services"),
+    ("watch-from", &["no-watch", "demo", "objects", "kubeconfig"], "podnamed has one source of Services"),
+    ("watch-from", &["relay"], "it holds only the Services that its own clients ask about"),
     ("demo", &["objects", "kubeconfig"], "podnamed has one source of Services"),
     ("objects", &["kubeconfig"], "podnamed has one source of Services"),
-    ("no-watch", &["namespace", "all-namespaces", "service", "authoritative"], "without a watch it holds no Service"),
+    ("no-watch", &["namespace", "all-namespaces", "service", "authoritative", "relay"], "without a watch it holds no Service"),
     ("state-dir", &["no-watch", "demo", "objects"], "only a cluster's objects are kept"),
     ("namespace", &["all-namespaces"], "it holds either some namespaces or all"),
     ("authoritative", &["service"], "the other Services of the namespace would get NXDOMAIN"),
@@ -53,12 +72,49 @@ impl Source {
     pub(super) fn new(given: &Given) -> Result<Self, Error> {
         Ok(match given.optional("objects", parse::path)? {
             Some(path) => Self::File(path),
+            None if let Some(relay) = given.optional("watch-from", RelayAddress::parse)? => {
+                Self::Relay(relay)
+            }
             None if given.one("demo", parse::switch)? => Self::Demo,
             None if given.one("no-watch", parse::switch)? => Self::Nothing,
             None => Self::Cluster {
                 kubeconfig: given.optional("kubeconfig", parse::path)?,
             },
         })
+    }
+}
+
+impl RelayAddress {
+    fn parse(text: &str) -> Result<Self, String> {
+        let by_name = || {
+            let (host, port) = match text.split_once(':') {
+                Some((host, port)) => (host, port.parse().ok()?),
+                None => (text, parse::RELAY_PORT),
+            };
+            // Digits alone are a mistyped address.
+            let name = parse::name(host)
+                .ok()
+                .filter(|_| host.contains(char::is_alphabetic))?;
+            Some((Host::Name(name.into()), port))
+        };
+        let socket = parse::socket_address(text, parse::RELAY_PORT).ok();
+        (socket
+            .map(|it| (Host::Address(it.ip()), it.port()))
+            .or_else(by_name))
+        .filter(|&(_, port)| port != 0)
+        .map(|(host, port)| Self { host, port })
+        .ok_or_else(|| "write HOST:PORT, as in podnamed.podnamed.svc:9154".into())
+    }
+}
+
+impl fmt::Display for RelayAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Host::Address(address) => SocketAddr::new(*address, self.port).fmt(f),
+            Host::Name(name) => {
+                write!(f, "{}:{}", name.to_ascii().trim_end_matches('.'), self.port)
+            }
+        }
     }
 }
 

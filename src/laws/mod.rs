@@ -5,11 +5,13 @@ mod files;
 #[cfg(test)]
 mod properties;
 mod queries;
+mod relay;
 mod replies;
 
 pub use api::api_reply;
 pub use files::{objects, settings};
 pub use queries::queries;
+pub use relay::{relay_replies, relay_requests};
 pub use replies::upstream_reply;
 
 use crate::config::{Given, Settings};

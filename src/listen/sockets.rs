@@ -66,8 +66,8 @@ impl Listener {
     }
 }
 
-/// The admin port.
-pub(crate) fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
+/// The admin port or the relay's, as `flag` gives it.
+pub(crate) fn bind_tcp(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
     let socket = match bind(address, Type::STREAM, false) {
         // On a kernel without IPv6, every address of both families is every IPv4 address.
         Err(error)
@@ -84,7 +84,7 @@ pub(crate) fn bind_tcp(address: SocketAddr) -> io::Result<TcpListener> {
     };
     socket
         .map(Into::into)
-        .map_err(|error| explain(&error, address, "--admin"))
+        .map_err(|error| explain(&error, address, flag))
 }
 
 fn bind(address: SocketAddr, kind: Type, ipv6_only: bool) -> io::Result<Socket> {

@@ -16,6 +16,7 @@ pub(crate) use queries::{QueryCounts, Source, code_name};
 
 use crate::zone::Zone;
 
+const NO_LABELS: &[&str] = &[];
 const ANSWER_BUCKETS: [f64; 9] = [0.0001, 0.0005, 0.002, 0.01, 0.03, 0.1, 0.5, 1.0, 4.0];
 
 /// A limit at which something is dropped.
@@ -30,6 +31,8 @@ pub(crate) enum Bound {
     ReceiveBuffer,
     SendBuffer,
     Endpoints,
+    Subscriptions,
+    RelayMemory,
     LogLines,
 }
 
@@ -51,6 +54,10 @@ pub(crate) struct Metrics {
     watch_silence: GaugeVec,
     /// For each watched scope: whether its watch is up, and when it last heard anything.
     watches: Mutex<Vec<(bool, Instant)>>,
+    /// These three are families for the same reason.
+    subscriptions: IntGaugeVec,
+    relay_subscribers: IntGaugeVec,
+    relay_subscriptions: IntGaugeVec,
     services: IntGauge,
     endpoints: IntGauge,
     services_let_go: IntGauge,
@@ -67,6 +74,7 @@ impl Metrics {
         let counters = |name, help, labels| add(r, IntCounterVec::new(Opts::new(name, help), labels));
         let gauges = |name, help, labels| add(r, GaugeVec::new(Opts::new(name, help), labels));
         let gauge = |name, help| add(r, IntGauge::new(name, help));
+        let once_used = |name, help| add(r, IntGaugeVec::new(Opts::new(name, help), &[]));
         let duration = HistogramOpts::new("podnamed_answer_duration_seconds", "Time from reading a query to having its reply.");
         gauges("podnamed_build_info", "The running build.", &["version"])?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1.0);
         Ok(Self {
@@ -81,9 +89,12 @@ impl Metrics {
             cache_bytes: gauge("podnamed_cache_bytes", "Bytes in the cache, bookkeeping included.")?,
             cache_evictions: add(r, IntCounter::new("podnamed_cache_evictions_total", "Replies pushed out of a full cache."))?,
             unusable_objects: counters("podnamed_unusable_objects_total", "Objects from the API server that were skipped.", &[])?,
-            watch_up: add(r, IntGaugeVec::new(Opts::new("podnamed_watch_up", "Whether every watch is running."), &[]))?,
-            watch_silence: gauges("podnamed_watch_silence_seconds", "Time since the API server was last heard from.", &[])?,
+            watch_up: once_used("podnamed_watch_up", "Whether every watch is running.")?,
+            watch_silence: gauges("podnamed_watch_silence_seconds", "Time since the API server or the relay was last heard from.", &[])?,
             watches: Mutex::default(),
+            subscriptions: once_used("podnamed_subscriptions", "Services followed through a relay, absent ones included.")?,
+            relay_subscribers: once_used("podnamed_relay_subscribers", "Connections to this relay.")?,
+            relay_subscriptions: once_used("podnamed_relay_subscriptions", "Services followed through this relay, summed over its subscribers.")?,
             services: gauge("podnamed_services", "Services held.")?,
             endpoints: gauge("podnamed_endpoints", "Endpoint addresses held.")?,
             services_let_go: gauge("podnamed_services_let_go", "Services that are forwarded because of --max-endpoints.")?,
@@ -109,6 +120,8 @@ impl Metrics {
             Bound::ReceiveBuffer => "receive_buffer",
             Bound::SendBuffer => "send_buffer",
             Bound::Endpoints => "endpoints",
+            Bound::Subscriptions => "subscriptions",
+            Bound::RelayMemory => "relay_memory",
             Bound::LogLines => "log_lines",
         };
         self.dropped.with_label_values(&[limit]).inc_by(count);
@@ -121,11 +134,24 @@ impl Metrics {
         watches.len() - 1
     }
 
-    pub fn set_watch_up(&self, watch: usize, up: bool) {
-        self.watches.lock()[watch].0 = up;
+    /// Returns whether it was up before.
+    pub fn set_watch_up(&self, watch: usize, up: bool) -> bool {
+        std::mem::replace(&mut self.watches.lock()[watch].0, up)
     }
 
-    pub fn heard_from_api_server(&self, watch: usize) {
+    pub fn subscriptions(&self) -> IntGauge {
+        self.subscriptions.with_label_values(NO_LABELS)
+    }
+
+    pub fn relay_subscribers(&self) -> IntGauge {
+        self.relay_subscribers.with_label_values(NO_LABELS)
+    }
+
+    pub fn relay_subscriptions(&self) -> IntGauge {
+        self.relay_subscriptions.with_label_values(NO_LABELS)
+    }
+
+    pub fn heard_from_source(&self, watch: usize) {
         self.watches.lock()[watch].1 = Instant::now();
     }
 
@@ -137,7 +163,6 @@ impl Metrics {
 
     /// The text that Prometheus scrapes.
     pub fn render(&self) -> prometheus::Result<String> {
-        const NO_LABELS: &[&str] = &[];
         let watches = self.watches.lock().clone();
         if let Some(heard) = watches.iter().map(|&(_, heard)| heard).min() {
             let up = watches.iter().all(|&(up, _)| up);

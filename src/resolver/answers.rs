@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::cache::Cache;
 use super::delivery::Served;
 use super::entry::{Finished, Life};
-use super::own::{Own, OwnNames};
+use super::own::{Own, OwnNames, Version};
 use super::patience::ONE_TRY;
 use super::plan::{Facts, News, Plan, plan};
 use super::upstreams::{Outcome, Quality, Upstreams};
@@ -126,16 +126,18 @@ impl Answers {
                 Plan::Serve(served) => {
                     let lasts = match (&own, served.source, cached) {
                         (Some(Own::Final(_)), ..) => Lasts::UntilAChange,
+                        (Some(Own::Doubted(..)), ..) => Lasts::NoTime,
                         (_, Source::Cache, Some(cached)) => Lasts::For(cached.life),
                         _ => Lasts::NoTime,
                     };
+                    let served = self.reconciled(now, lookup, version, own, served);
                     return (Step::Done(served), lasts);
                 }
                 Plan::ServeAndRefresh(served) => {
                     if lookup.fetch.is_none() {
                         (self.upstreams).ask(now, &question, lookup.client, version.zone.objects);
                     }
-                    Step::Done(served)
+                    Step::Done(self.reconciled(now, lookup, version, own, served))
                 }
                 Plan::Ask(until) => {
                     let joined = lookup
@@ -167,6 +169,28 @@ impl Answers {
             };
             return (step, Lasts::NoTime);
         }
+    }
+
+    /// While the watch is down, the upstream's SRV records only correct podnamed's own.
+    fn reconciled(
+        &mut self,
+        now: Instant,
+        lookup: &Lookup,
+        version: Version,
+        own: Option<Own>,
+        planned: Served,
+    ) -> Served {
+        let (question, Some(mut own @ Own::Doubted(..))) = (&lookup.current, own) else {
+            return planned;
+        };
+        if let Some(corrected) = self.own.reconcile(question, &own, &planned.reply) {
+            let account = (lookup.client.address.ip(), version.zone.objects);
+            self.work.charge(now, account, planned.reply.size());
+            self.cache
+                .set_own(&question.key, version, corrected.clone());
+            own = corrected;
+        }
+        own.served().cloned().unwrap_or(planned)
     }
 
     /// Puts the look-up's CNAMEs in front of the reply about their target.

@@ -1,5 +1,6 @@
 //! podnamed's own names: the fixed hosts, then the zone.
 
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use hickory_proto::op::ResponseCode;
@@ -19,16 +20,20 @@ pub(super) enum Own {
     Final(Served),
     /// For when the upstream has no records, fails or stays silent.
     Backup(Served),
+    /// SRV records that the upstream's reply may correct, and the last reply that did.
+    Doubted(Served, Weak<Reply>),
     Nothing,
     /// The Services have not been loaded yet.
     NotYet,
+    /// A relay has been asked for the Service.
+    Subscribing,
 }
 
 impl Own {
     pub fn served(&self) -> Option<&Served> {
         match self {
-            Self::Final(served) | Self::Backup(served) => Some(served),
-            Self::Nothing | Self::NotYet => None,
+            Self::Final(served) | Self::Backup(served) | Self::Doubted(served, _) => Some(served),
+            Self::Nothing | Self::NotYet | Self::Subscribing => None,
         }
     }
 }
@@ -91,7 +96,35 @@ impl OwnNames {
             Verdict::Fallback(sections) => Own::Backup(served(sections)),
             Verdict::Forward => Own::Nothing,
             Verdict::Wait => Own::NotYet,
+            Verdict::Doubted(sections) => Own::Doubted(served(sections), Weak::new()),
+            Verdict::Subscribe => match self
+                .zone
+                .subscribe(&question.name, question.query.record_type())
+            {
+                true => Own::Subscribing,
+                false => Own::Nothing,
+            },
         }
+    }
+
+    /// Doubted SRV records as `upstream` corrects them. `None` if there is nothing new in that.
+    pub fn reconcile(&self, question: &Question, own: &Own, upstream: &Rc<Reply>) -> Option<Own> {
+        let Own::Doubted(served, last) = own else {
+            return None;
+        };
+        if Rc::ptr_eq(&served.reply, upstream) || last.as_ptr() == Rc::as_ptr(upstream) {
+            return None;
+        }
+        let query = &question.query;
+        let corrected = upstream.sections(query).and_then(|upstream| {
+            let before = served.reply.sections(query).unwrap_or_default();
+            self.zone
+                .read()
+                .reconcile(&question.name, &before, &upstream)
+        });
+        let encode = |sections| Served::new(Reply::authoritative(query, &sections), Source::Zone);
+        let served = corrected.map_or_else(|| served.clone(), encode);
+        Some(Own::Doubted(served, Rc::downgrade(upstream)))
     }
 
     fn verdict(&self, question: &Question) -> (Verdict, Source) {

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hickory_proto::op::ResponseCode;
+use hickory_proto::rr::RecordType;
 
 use super::delivery::Served;
 use super::entry::Fetched;
@@ -20,6 +21,8 @@ const STALE_AFTER: Duration = Duration::from_millis(500);
 const BACKUP_AFTER: Duration = Duration::from_secs(1);
 /// A waiting query is planned again this often, since its upstreams may have fallen silent.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// How long a relay may take to send a Service before the upstream is asked.
+const RELAY_WAIT: Duration = Duration::from_millis(50);
 /// No client waits this long for the Services to be loaded.
 const LOAD_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -62,8 +65,9 @@ pub(super) fn plan(facts: &Facts) -> Plan {
     let backup = match facts.own {
         Some(Own::Final(own)) => return Plan::Serve(own.clone()),
         Some(Own::NotYet) => return facts.await_zone(),
-        Some(Own::Backup(own)) => Some(own),
-        Some(Own::Nothing) => None,
+        Some(Own::Subscribing) if let Some(wait) = facts.await_relay() => return wait,
+        Some(Own::Backup(own) | Own::Doubted(own, _)) => Some(own),
+        Some(Own::Nothing | Own::Subscribing) => None,
         None => return facts.without_own().unwrap_or(Plan::BuildOwn),
     };
     if let Some(fresh) = facts.fresh() {
@@ -107,6 +111,15 @@ impl Facts<'_> {
                 "the Services are not loaded yet",
             )),
         }
+    }
+
+    /// Cluster DNS has other SRV targets, so those questions wait as they do for the first list.
+    fn await_relay(&self) -> Option<Plan> {
+        if self.question.query.record_type() == RecordType::SRV {
+            return Some(self.await_zone());
+        }
+        let until = self.arrived + RELAY_WAIT;
+        (self.now < until && self.news.is_none()).then_some(Plan::AwaitZone(until))
     }
 
     fn ask_until(&self, due: Instant) -> Plan {

@@ -1,6 +1,7 @@
 //! The sockets to upstreams. They do what the resolver orders, and report what happens.
 
 pub(crate) mod stream;
+pub(crate) mod stub;
 mod udp;
 
 use std::cell::RefCell;

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use super::Sections;
+use hickory_proto::op::Message;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
 
@@ -68,6 +70,19 @@ pub(crate) struct Edits {
 }
 
 impl Reply {
+    /// Its records, parsed again. `None` unless it is whole and fits a message.
+    pub fn sections(&self, query: &Query) -> Option<Sections> {
+        let (age, mut bytes) = (Age::Seconds(0), Vec::new());
+        self.render(query, Limit::TCP, Edits { age, turn: 0 }, &mut bytes);
+        let message = Message::from_vec(&bytes).ok()?;
+        (!message.metadata.truncation).then_some(Sections {
+            code: message.metadata.response_code,
+            answers: message.answers,
+            authorities: message.authorities,
+            additionals: message.additionals,
+        })
+    }
+
     /// Appends the message for `query`, which must ask the question of this reply.
     pub fn render(&self, query: &Query, limit: Limit, edits: Edits, out: &mut Vec<u8>) {
         let start = out.len();

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use hickory_proto::rr::{Name, RecordType};
 
 use super::labels::undashed;
+use super::subscriptions::Sight;
 use super::{Id, Standing, Zone};
 use crate::answer::reversed_address;
 
@@ -20,6 +21,12 @@ pub(crate) struct Basis {
 }
 
 impl Basis {
+    const AWAITED: Self = Self {
+        objects: 0,
+        standing: Some(Standing::Awaited),
+        upstream_first: false,
+    };
+
     /// Whether a running watch vouches for the zone's records.
     pub fn is_watched(&self) -> bool {
         self.standing == Some(Standing::Current)
@@ -30,22 +37,35 @@ impl Zone {
     /// Builds no record, so its cost does not follow the size of a Service.
     pub fn basis(&self, name: &Name, wanted: RecordType) -> Basis {
         let (objects, standing) = match self.labels_below_domain(name).as_deref() {
-            Some([.., service, namespace, "svc"]) => {
-                let revision = self.revisions.get(&Id::new(namespace, service));
+            Some([below @ .., service, namespace, "svc"]) => {
+                let service = Id::new(namespace, service);
                 // A Service that is absent may have come and gone since the last look.
-                let revision = revision.copied().unwrap_or(self.last_removal);
-                (revision.max(self.last_relocation), self.standing(namespace))
+                let revision = *self.revisions.get(&service).unwrap_or(&self.last_removal);
+                let (sight, subscribed) = self.sight(&service, below);
+                let objects = revision.max(subscribed).max(self.last_relocation);
+                match sight {
+                    Sight::Watched(standing) => (objects, Some(standing)),
+                    Sight::Wanted => {
+                        return Basis {
+                            objects,
+                            ..Basis::AWAITED
+                        };
+                    }
+                    Sight::Elsewhere => (objects, None),
+                }
             }
+            Some([.., "svc"]) if self.rules.on_demand => (0, None),
             Some([namespace, "svc"]) => (self.last_change, self.standing(namespace)),
             Some([address, namespace, "pod"]) => (
                 undashed(address).map_or(0, |address| self.revision_at(address)),
-                self.standing(namespace),
+                (self.pod(address, namespace)).and_then(|(it, _)| self.standing_of(&it.id)),
             ),
             Some(["svc"]) => (0, self.scopes.first().map(|(_, standing)| *standing)),
             Some(_) => (0, None),
             None => reversed_address(name).map_or((0, None), |address| {
-                let first = self.services_at(address).next();
-                let standing = first.and_then(|service| self.standing(service.id.namespace()));
+                // The one whose standing decides, since those of several may differ.
+                let first = self.pointer(address).map(|(service, _)| service);
+                let standing = first.and_then(|service| self.standing_of(&service.id));
                 (self.revision_at(address), standing)
             }),
         };
@@ -64,7 +84,7 @@ impl Zone {
     /// Stands for all the Services that mention the address, and for the trust in each.
     fn revision_at(&self, address: IpAddr) -> u64 {
         self.services_at(address).fold(0, |others, service| {
-            let standing = self.standing(service.id.namespace());
+            let standing = self.standing_of(&service.id);
             let own = (self.revisions.get(&service.id), standing.map(|it| it as u8));
             foldhash::quality::FixedState::default().hash_one((others, own))
         })

@@ -23,8 +23,10 @@ impl Zone {
         names.into_iter().flat_map(move |name| {
             TYPES.into_iter().flat_map(move |wanted| {
                 let answers = match self.lookup(&name, wanted) {
-                    Verdict::Own(sections) | Verdict::Fallback(sections) => sections.answers,
-                    Verdict::Forward | Verdict::Wait => Vec::new(),
+                    Verdict::Own(sections)
+                    | Verdict::Fallback(sections)
+                    | Verdict::Doubted(sections) => sections.answers,
+                    Verdict::Forward | Verdict::Wait | Verdict::Subscribe => Vec::new(),
                 };
                 answers
                     .into_iter()

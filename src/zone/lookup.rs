@@ -6,6 +6,7 @@ use hickory_proto::rr::rdata::{PTR, TXT};
 use hickory_proto::rr::{Name, RData, RecordType};
 
 use super::labels::{is_wildcard, undashed};
+use super::subscriptions::Sight;
 use super::{Id, Kind, Scope, Service, Standing, Zone};
 use crate::answer::{Found, Verdict, addresses_of_type, reversed_address};
 
@@ -20,25 +21,48 @@ impl Zone {
                 return Verdict::Forward;
             };
             let found = Found::single(RData::PTR(PTR(target)), wanted, self.rules.ttl);
-            let standing = self.standing(service.id.namespace());
+            let standing = self.standing_of(&service.id);
             return self.verdict(found, name, &name.trim_to(2), wanted, standing);
         }
         let Some(labels) = self.labels_below_domain(name) else {
             return Verdict::Forward;
         };
         let (found, standing) = match labels.as_slice() {
-            [below @ .., namespace, "svc"] => match self.standing(namespace) {
+            [below @ .., service, namespace, "svc"] => {
+                let id = Id::new(namespace, service);
+                match self.sight(&id, below).0 {
+                    Sight::Elsewhere => return Verdict::Forward,
+                    Sight::Wanted => return Verdict::Subscribe,
+                    Sight::Watched(Standing::Awaited) if wanted == RecordType::SRV => {
+                        return Verdict::Wait;
+                    }
+                    Sight::Watched(standing) => (
+                        self.at_service(&id, below, wanted, standing),
+                        Some(standing),
+                    ),
+                }
+            }
+            [address, namespace, "pod"] => match self.pod(address, namespace) {
                 None => return Verdict::Forward,
-                Some(Standing::Awaited) if wanted == RecordType::SRV => return Verdict::Wait,
-                Some(standing) => (
-                    self.in_namespace(namespace, below, wanted, standing),
-                    Some(standing),
-                ),
+                Some((service, address)) => {
+                    let data = addresses_of_type(vec![address], wanted).collect();
+                    (
+                        Some(Found::records(data, self.rules.ttl)),
+                        self.standing_of(&service.id),
+                    )
+                }
             },
-            [address, namespace, "pod"] => (
-                self.pod(address, namespace, wanted),
-                self.standing(namespace),
-            ),
+            // A relay lists nothing, so the zone cannot tell which namespaces there are.
+            [.., "svc"] if self.rules.on_demand => return Verdict::Forward,
+            [namespace, "svc"] => {
+                let standing = self.standing(namespace).filter(|_| !is_wildcard(namespace));
+                let claimed = standing.is_some_and(|standing| self.claims_all(standing));
+                let found = match self.namespace_exists(namespace) {
+                    true => self.no_data(),
+                    false => Found::NoName,
+                };
+                (claimed.then_some(found), standing)
+            }
             ["svc"] => {
                 let all = self.scopes.iter().find(|(scope, _)| *scope == Scope::All);
                 let standing = all.map(|(_, standing)| *standing);
@@ -95,7 +119,7 @@ impl Zone {
             Some(Standing::Doubted)
                 if wanted == RecordType::SRV && !sections.answers.is_empty() =>
             {
-                Verdict::Own(sections)
+                Verdict::Doubted(sections)
             }
             _ => Verdict::Fallback(sections),
         }
@@ -109,26 +133,18 @@ impl Zone {
         Found::records(Vec::new(), self.rules.ttl)
     }
 
-    fn in_namespace(
+    fn at_service(
         &self,
-        namespace: &str,
-        labels: &[&str],
+        id: &Id,
+        below: &[&str],
         wanted: RecordType,
         standing: Standing,
     ) -> Option<Found> {
-        let has_wildcard = is_wildcard(namespace) || labels.iter().copied().any(is_wildcard);
-        let claimed = self.claims_all(standing) && !has_wildcard;
-        let Some((service, below)) = labels.split_last() else {
-            return claimed.then(|| match self.namespace_exists(namespace) {
-                true => self.no_data(),
-                false => Found::NoName,
-            });
-        };
-        let id = Id::new(namespace, service);
-        match self.services.get(&id) {
-            Some(service) => service.find(below, wanted, &self.rules, &self.here),
-            None => (claimed && !self.let_go.contains(&id)).then_some(Found::NoName),
+        if let Some(service) = self.services.get(id) {
+            return service.find(below, wanted, &self.rules, &self.here);
         }
+        let mut labels = below.iter().copied().chain([id.name(), id.namespace()]);
+        (self.claims_all(standing) && !labels.any(is_wildcard)).then_some(Found::NoName)
     }
 
     fn namespace_exists(&self, namespace: &str) -> bool {
@@ -141,21 +157,16 @@ impl Zone {
             || !self.scopes.iter().any(|(scope, _)| *scope == Scope::All)
     }
 
-    fn pod(&self, label: &str, namespace: &str, wanted: RecordType) -> Option<Found> {
+    pub(super) fn pod(&self, label: &str, namespace: &str) -> Option<(&Service, IpAddr)> {
         let address = undashed(label)?;
         self.services_at(address)
             .filter(|service| service.id.namespace() == namespace)
-            .any(|service| service.rows_at(address).any(|row| row.pod.is_some()))
-            .then(|| {
-                Found::records(
-                    addresses_of_type(vec![address], wanted).collect(),
-                    self.rules.ttl,
-                )
-            })
+            .find(|service| service.rows_at(address).any(|row| row.pod.is_some()))
+            .map(|service| (service, address))
     }
 
     /// The one name that an address leads back to, and the Service that gives it.
-    fn pointer(&self, address: IpAddr) -> Option<(&Service, Name)> {
+    pub(super) fn pointer(&self, address: IpAddr) -> Option<(&Service, Name)> {
         let owns = |service: &&Service| service.cluster_ips().contains(&address);
         if let Some(service) = self.services_at(address).find(owns) {
             return Some((service, service.name(None, &self.rules)?));

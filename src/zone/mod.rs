@@ -5,10 +5,12 @@ mod labels;
 mod listing;
 mod lookup;
 mod objects;
+mod reconcile;
 mod records;
 mod service;
 mod shared;
 mod slice;
+mod subscriptions;
 mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,6 +27,7 @@ pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
 pub(crate) use service::{Objects, Service};
 pub(crate) use shared::SharedZone;
 pub(crate) use slice::{Port, Ports, Row, Slice, SliceBuilder};
+pub(crate) use subscriptions::{Coverage, Presence, Want};
 pub(crate) use topology::Location;
 
 /// The settings that shape the records.
@@ -32,6 +35,10 @@ pub(crate) use topology::Location;
 pub(crate) struct Rules {
     pub domain: Name,
     pub ttl: u32,
+    /// The only Services to hold. Empty for all.
+    pub services: Vec<String>,
+    /// Whether each Service is fetched from a relay when it is first asked about.
+    pub on_demand: bool,
     pub endpoint_names: EndpointNames,
     pub unready_names: bool,
     pub publish_unready: Vec<ServicePattern>,
@@ -47,6 +54,10 @@ impl Rules {
     /// Twice what any message can carry. More would cost one query megabytes.
     pub const MAX_RECORDS: usize = 8192;
 
+    pub fn selects(&self, service: &Id) -> bool {
+        self.services.is_empty() || self.services.iter().any(|name| name == service.name())
+    }
+
     /// A name below the cluster domain, unless it would be too long for DNS.
     fn name<'a>(&'a self, labels: impl IntoIterator<Item = &'a str>) -> Option<Name> {
         Name::from_labels(labels.into_iter().map(str::as_bytes).chain(&self.domain)).ok()
@@ -58,6 +69,8 @@ impl Rules {
 pub(crate) enum Scope {
     All,
     Namespace(String),
+    /// From a relay, for as long as questions need it.
+    Service(Id),
 }
 
 impl Scope {
@@ -66,7 +79,20 @@ impl Scope {
         match self {
             Self::All => None,
             Self::Namespace(namespace) => Some(namespace),
+            Self::Service(service) => Some(service.namespace()),
         }
+    }
+
+    pub fn service(&self) -> Option<&Id> {
+        match self {
+            Self::Service(service) => Some(service),
+            Self::All | Self::Namespace(_) => None,
+        }
+    }
+
+    pub fn holds(&self, service: &Id) -> bool {
+        self.service()
+            .map_or_else(|| self.contains(service.namespace()), |own| own == service)
     }
 
     pub fn contains(&self, namespace: &str) -> bool {
@@ -76,10 +102,10 @@ impl Scope {
 
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::All => "*",
-            Self::Namespace(namespace) => namespace,
-        })
+        match self.service() {
+            Some(service) => service.fmt(f),
+            None => f.write_str(self.namespace().unwrap_or("*")),
+        }
     }
 }
 
@@ -110,6 +136,7 @@ pub(crate) struct Zone {
     /// The location of the rules, with what has been learnt since.
     here: Location,
     scopes: Vec<(Scope, Standing)>,
+    subscriptions: BTreeMap<Id, subscriptions::Subscription>,
     services: BTreeMap<Id, Arc<Service>>,
     let_go: BTreeSet<Id>,
     /// Which Services mention an address, for PTR and `pod` names.
@@ -142,6 +169,7 @@ impl Zone {
                 .iter()
                 .map(|scope| (scope.clone(), Standing::Awaited))
                 .collect(),
+            subscriptions: BTreeMap::new(),
             services: BTreeMap::new(),
             let_go: BTreeSet::new(),
             by_address: BTreeSet::new(),
@@ -169,7 +197,18 @@ impl Zone {
         self.let_go.contains(service)
     }
 
+    /// Whether the Service is held or let go.
+    pub fn knows_of(&self, service: &Id) -> bool {
+        self.services.contains_key(service) || self.is_let_go(service)
+    }
+
     pub fn set_standing(&mut self, scope: &Scope, standing: Standing) {
+        if let Some(subscription) = scope
+            .service()
+            .and_then(|it| self.subscriptions.get_mut(it))
+        {
+            subscription.standing = standing;
+        }
         for (_, old) in self.scopes.iter_mut().filter(|(own, _)| own == scope) {
             *old = standing;
         }
@@ -209,15 +248,6 @@ impl Zone {
             held: held.map(Arc::new),
             let_go,
             id,
-        }
-    }
-
-    /// Takes this for podnamed's own topology zone, unless the settings give one.
-    fn learn_own_zone(&mut self, zone: &str) {
-        if self.rules.location.zone.is_none() && self.here.zone.as_deref() != Some(zone) {
-            self.here.zone = Some(zone.into());
-            self.last_change += 1;
-            self.last_relocation = self.last_change;
         }
     }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use hickory_proto::rr::Name;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Ports, is_label};
 
@@ -24,6 +25,32 @@ impl Id {
 
     pub fn name(&self) -> &str {
         &self.0.1
+    }
+}
+
+impl FromStr for Id {
+    type Err = String;
+
+    /// A Service, as `NAMESPACE/NAME`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text.split_once('/'))
+            .filter(|(namespace, name)| is_label(namespace) && is_label(name))
+            .map(|(namespace, name)| Self::new(namespace, name))
+            .ok_or_else(|| "write a Service as NAMESPACE/NAME, in lower case".into())
+    }
+}
+
+impl Serialize for Id {
+    fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
+        json.serialize_str(&[self.namespace(), self.name()].join("/"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        String::deserialize(json)?
+            .parse()
+            .map_err(de::Error::custom)
     }
 }
 

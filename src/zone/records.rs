@@ -153,12 +153,7 @@ impl Service {
 
     fn srv(&self, targets: BTreeSet<Target>, rules: &Rules) -> Found {
         let count = targets.len();
-        let weight = (100 / count.max(1)).max(1) as u16;
-        let ttl = if count > MAX_CACHEABLE_SRV {
-            0
-        } else {
-            rules.ttl
-        };
+        let (weight, ttl) = srv_weight_and_ttl(count, rules);
         let (mut data, mut additionals) = (Vec::with_capacity(count), Vec::new());
         let mut previous = None;
         for (label, port) in &targets {
@@ -195,9 +190,29 @@ impl Service {
     }
 }
 
+pub(super) fn srv_weight_and_ttl(records: usize, rules: &Rules) -> (u16, u32) {
+    let weight = (100 / records.max(1)).max(1) as u16;
+    (
+        weight,
+        if records > MAX_CACHEABLE_SRV {
+            0
+        } else {
+            rules.ttl
+        },
+    )
+}
+
 /// Whether podnamed would have the name if it existed. Cluster DNS may have rules for other shapes.
 fn has_known_shape(labels: &[&str]) -> bool {
     (labels.len() <= 1 || port_name(labels).is_some()) && !labels.iter().copied().any(is_wildcard)
+}
+
+/// Whether a Service with a cluster IP needs its endpoints for a name with these labels before its own.
+pub(super) fn needs_endpoints(labels: &[&str]) -> bool {
+    match labels {
+        [label] => !label.starts_with('_'),
+        _ => matches!(labels, [.., "_zone"] | ["same", "zone" | "node"]),
+    }
 }
 
 fn port_name<'a>(labels: &[&'a str]) -> Option<PortName<'a>> {

@@ -136,6 +136,10 @@ impl Service {
         row.ready || self.publish_unready
     }
 
+    pub(super) fn lists_more_than_cluster_dns(&self) -> bool {
+        self.publish_unready && !self.spec.publish_not_ready_addresses
+    }
+
     /// The rows that the Service lists, or would list if it were headless.
     pub(super) fn listed_rows(&self) -> impl Iterator<Item = Row<'_>> {
         let rows = self.slices.iter().flat_map(|slice| slice.rows());

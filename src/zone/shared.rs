@@ -1,16 +1,19 @@
 //! The zone as two threads see it: one writes, and the DNS thread reads and never waits long.
 
 use std::ops::Deref;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use hickory_proto::rr::{Name, RecordType};
 use parking_lot::RwLock;
 
-use super::{Change, Id, Scope, Standing, Zone};
+use super::{Change, Id, Scope, Standing, Want, Zone};
 use crate::panics::contain;
 
 pub(crate) struct SharedZone {
     zone: RwLock<Zone>,
     generation: AtomicU64,
+    wants: OnceLock<Box<dyn Fn(Want) -> bool + Send + Sync>>,
 }
 
 impl SharedZone {
@@ -18,6 +21,7 @@ impl SharedZone {
         Self {
             zone: RwLock::new(zone),
             generation: AtomicU64::new(0),
+            wants: OnceLock::new(),
         }
     }
 
@@ -51,8 +55,19 @@ impl SharedZone {
         self.write(|zone| zone.set_standing(scope, standing));
     }
 
+    /// `source` must not block. It returns whether it had room.
+    pub fn send_wants_to(&self, source: impl Fn(Want) -> bool + Send + Sync + 'static) {
+        _ = self.wants.set(Box::new(source));
+    }
+
+    /// Asks the source for what a question needs. False if nothing will come of it.
+    pub fn subscribe(&self, name: &Name, wanted: RecordType) -> bool {
+        let want = self.read().want(name, wanted);
+        want.is_none_or(|want| self.wants.get().is_some_and(|source| source(want)))
+    }
+
     /// Whatever `change` returns is dropped by the caller, outside the lock.
-    fn write<T>(&self, change: impl FnOnce(&mut Zone) -> T) -> T {
+    pub fn write<T>(&self, change: impl FnOnce(&mut Zone) -> T) -> T {
         let mut zone = self.zone.write();
         self.generation.fetch_add(1, Ordering::Release);
         change(&mut zone)

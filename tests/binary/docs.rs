@@ -230,13 +230,14 @@ fn the_table_of_metrics_is_what_is_served() {
     unusable["spec"] = json!({});
     let api = Api::new(&[unusable, slice("web", &many_addresses(2))]);
     api.put(headless("web"));
-    let server = api.watched_by(&Upstream::giving("192.0.2.1"), "--max-endpoints 1");
-    server.ask("a.test. A");
-    let text = server.get("/metrics").1;
-    let served: Vec<_> = text
+    let relay = Relay::watching(&api, "--max-endpoints 1");
+    let sidecar = relay.sidecar(&Upstream::giving("192.0.2.1"), "");
+    sidecar.ask("a.test. A");
+    let text = relay.server.get("/metrics").1 + &sidecar.get("/metrics").1;
+    let served = text
         .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
-        .collect();
+        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    let served = Vec::from_iter(std::collections::BTreeSet::from_iter(served));
     let page = read("docs/metrics.md");
     let names = page
         .lines()

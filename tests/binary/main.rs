@@ -11,6 +11,7 @@ mod lifecycle;
 mod listeners;
 mod memory;
 mod records;
+mod relay;
 mod retries;
 mod routes;
 mod settings;

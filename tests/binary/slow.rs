@@ -40,7 +40,7 @@ fn with_the_role_revoked_cluster_dns_takes_over_and_srv_follows_at_max_stale() {
     assert_eq!(server.ask("web.shop~ A"), "10.1.0.1");
 
     eventually("10.1.0.2", || server.ask("web.shop~ A"));
-    assert_eq!(server.ask("web.shop~ SRV"), "0 100 80 10-1-0-1.web.shop~");
+    assert_eq!(server.ask("web.shop~ SRV"), "0 100 0 3465.web.shop~");
     assert_eq!(server.ask("pod-10-1-0-1.web.shop~ A"), "10.1.0.1");
     eventually("10 100 0 3465.web.shop~", || server.ask("web.shop~ SRV"));
     assert_eq!(server.get("/readyz").0, 200);

@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
+use hickory_proto::rr::{RData, Record, rdata};
+
 use crate::support::*;
 
 const SRV: &str = "0 100 80 10-1-0-1.web.shop~";
@@ -48,6 +50,81 @@ fn the_records_survive_a_restart_during_an_outage() {
     api.put(slice("web", &["10.1.0.2"]));
     api.recover();
     eventually("10.1.0.2", || server.ask("web.shop~ A"));
+}
+
+/// Cluster DNS, which lists these addresses under their dashed names.
+fn listing(addresses: &'static [&'static str]) -> impl FnMut(&Asked) -> Option<Message> + Send {
+    move |asked| {
+        let mut reply = asked.reply(ResponseCode::NoError);
+        for address in addresses {
+            let target = name(&format!("{}.web.shop~", address.replace('.', "-")));
+            reply.add_additional(address_record(&target, 0, address));
+            let data = RData::SRV(rdata::SRV::new(0, 1, 80, target));
+            reply.add_answer(Record::from_rdata(name(&asked.name()), 0, data));
+        }
+        Some(reply)
+    }
+}
+
+/// A server whose watch is down. It knows of pods 1 and 2, and of 3, which is not ready.
+fn doubting(upstream: &Upstream, options: &str) -> (Server, Folder) {
+    let mut pods = slice("web", &["10.1.0.1", "10.1.0.2", "10.1.0.3"]);
+    pods["endpoints"][2]["conditions"] = json!({"ready": false});
+    let (api, folder) = (Api::new(&[headless("web"), pods]), Folder::new());
+    let options = format!(
+        "--state-dir {} --endpoint-names pod {options}",
+        folder.path("")
+    );
+    let first = api.watched_by(upstream, &options);
+    eventually(true, || fs::exists(folder.path("objects.json")).unwrap());
+    drop(first);
+    api.go_down();
+    (api.serve(upstream, &options), folder)
+}
+
+fn targets(server: &Server) -> String {
+    let labels = answers(&server.reply("web.shop~ SRV")).into_iter();
+    let mut labels =
+        Vec::from_iter(labels.map(|it| it.split([' ', '.']).nth(3).unwrap().to_owned()));
+    labels.sort();
+    labels.join(" ")
+}
+
+#[test]
+fn in_an_outage_cluster_dns_says_which_pods_there_are_and_the_others_keep_their_targets() {
+    let upstream = Upstream::new(listing(&["10.1.0.2", "10.1.0.4"]));
+    let (server, _folder) = doubting(&upstream, "");
+    assert_eq!(targets(&server), "10-1-0-4 pod-10-1-0-2");
+    let glue = server.reply("web.shop~ SRV").additionals;
+    assert_eq!(glue[0].name, name("pod-10-1-0-2.web.shop~"));
+
+    let changing_nothing: [fn(&Asked) -> Option<Message>; 5] = [
+        |asked| Some(asked.miss(ResponseCode::NXDomain, 0)),
+        |asked| Some(asked.miss(ResponseCode::NoError, 0)),
+        |asked| Some(asked.addresses(0, &["10.1.0.9"])),
+        |asked| {
+            let mut part = listing(&["10.1.0.9"])(asked).filter(|_| !asked.tcp)?;
+            part.metadata.truncation = true;
+            Some(part)
+        },
+        |asked| Some(asked.reply(ResponseCode::ServFail)),
+    ];
+    for behaviour in changing_nothing {
+        upstream.set(behaviour);
+        assert_eq!(targets(&server), "10-1-0-4 pod-10-1-0-2");
+    }
+    upstream.set(listing(&["10.1.0.1", "10.1.0.2"]));
+    eventually("pod-10-1-0-1 pod-10-1-0-2", || targets(&server));
+}
+
+#[test]
+fn under_publish_unready_an_outage_drops_no_pod() {
+    let upstream = Upstream::new(listing(&["10.1.0.2", "10.1.0.4"]));
+    let (server, _folder) = doubting(&upstream, "--publish-unready web");
+    let known = "pod-10-1-0-1 pod-10-1-0-2 pod-10-1-0-3";
+    assert_eq!(targets(&server), format!("10-1-0-4 {known}"));
+    upstream.set(listing(&["10.1.0.5"]));
+    assert_eq!(targets(&server), format!("10-1-0-4 10-1-0-5 {known}"));
 }
 
 #[test]

@@ -157,6 +157,7 @@ fn permissions(
 ) -> Check {
     let place = match scope {
         Scope::All => "all namespaces".into(),
+        Scope::Service(service) => format!("Service {service}"),
         Scope::Namespace(name) => format!("namespace {name}"),
     };
     if forbidden.is_empty() {
@@ -211,8 +212,8 @@ fn watch(metrics: &Result<String, String>, settings: &Settings) -> Vec<Check> {
         Source::Nothing => Check::ok(CHECK, "off (--no-watch): every name is forwarded"),
         Source::Demo => Check::ok(CHECK, format!("the demo; {held}")),
         Source::File(path) => Check::ok(CHECK, format!("the file {}; {held}", path.display())),
-        Source::Cluster { .. } if metric("podnamed_watch_up") == 1.0 => Check::ok(CHECK, format!("up; {held}")),
-        Source::Cluster { .. } => Problem::new(
+        Source::Cluster { .. } | Source::Relay(_) if metric("podnamed_watch_up") == 1.0 => Check::ok(CHECK, format!("up; {held}")),
+        Source::Cluster { .. } | Source::Relay(_) => Problem::new(
             "watch-down",
             format!("down, so records are old or missing; {held}"),
             "mend any failure above, and podnamed retries within 15 s; its log has the API server's error",

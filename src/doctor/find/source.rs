@@ -37,7 +37,7 @@ impl Objects {
         let mut selection = settings.selection.or(Scope::All);
         let from_text = |text: &str| parse(text).map_err(|error| error.0);
         let backend = match &settings.source {
-            Source::Nothing => Backend::Nothing,
+            Source::Nothing | Source::Relay(_) => Backend::Nothing,
             Source::Demo => Backend::File(from_text(DEMO)),
             Source::File(path) => {
                 let text = input::read(path, file::MAX_SIZE).map_err(|error| error.0);

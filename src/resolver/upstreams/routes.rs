@@ -9,7 +9,7 @@ use hickory_proto::rr::Name;
 use super::retries::Retries;
 use crate::metrics::{Bound, Metrics};
 use crate::resolver::shares::Path;
-use crate::routes::{Address, RouteTable};
+use crate::routes::{Address, RouteTable, longest_match};
 
 pub(super) struct Routes {
     pub table: RouteTable,
@@ -58,14 +58,7 @@ impl Routes {
     }
 
     pub fn find(&self, name: &Name) -> usize {
-        if self.by_suffix.is_empty() {
-            return 0;
-        }
-        let mut longest_first = (1..=name.iter().len())
-            .rev()
-            .map(|labels| name.trim_to(labels));
-        let route = longest_first.find_map(|suffix| self.by_suffix.get(&suffix));
-        route.copied().unwrap_or(0)
+        longest_match(&self.by_suffix, name).copied().unwrap_or(0)
     }
 }
 

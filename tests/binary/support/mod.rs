@@ -1,6 +1,7 @@
 mod api;
 mod dns;
 mod objects;
+mod relay;
 mod server;
 mod upstream;
 
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 pub use hickory_proto::op::{Message, ResponseCode};
 pub use serde_json::{Value, json};
 
-pub use self::{api::*, dns::*, objects::*, server::*, upstream::*};
+pub use self::{api::*, dns::*, objects::*, relay::*, server::*, upstream::*};
 
 pub const OBJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/objects.yaml");
 

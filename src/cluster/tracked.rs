@@ -1,0 +1,86 @@
+//! What the catalog keeps about one scope, beside its objects.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use super::trust::{Timeouts, Trust};
+use crate::zone::{Coverage, Scope, SharedZone, Standing};
+
+/// A subscription's first reply is worth this wait even under `--sync-timeout 0`.
+const ROUND_TRIP: Duration = Duration::from_millis(50);
+
+/// How far the two kinds of watch have got, as `resourceVersion`s. 0 if that is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Versions {
+    pub services: u64,
+    pub endpoint_slices: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Tracked {
+    pub trust: Trust,
+    /// Whether the source's first word is still waited for.
+    pub awaited: bool,
+    /// With the moment at which they were reached. A file has none.
+    pub versions: Option<(Versions, Instant)>,
+    /// When etcd was last asked for its version, and what it said.
+    pub checked: Option<(Instant, u64)>,
+    /// For one Service, once a relay has replied.
+    pub coverage: Option<Coverage>,
+    /// As the zone has it.
+    standing: Standing,
+}
+
+impl Tracked {
+    pub(super) fn new(scope: &Scope, mut timeouts: Timeouts, now: Instant) -> Self {
+        if scope.service().is_some() {
+            timeouts.sync = timeouts.sync.map(|wait| wait.max(ROUND_TRIP));
+        }
+        Self {
+            trust: Trust::new(timeouts, now),
+            awaited: true,
+            versions: None,
+            checked: None,
+            coverage: None,
+            standing: Standing::Awaited,
+        }
+    }
+
+    pub(super) fn reach(&mut self, versions: Versions, now: Instant) {
+        if self.versions.is_none_or(|(old, _)| old != versions) {
+            self.versions = Some((versions, now));
+        }
+    }
+
+    /// Tells the zone how far the scope is trusted now. Returns whether anything has changed.
+    pub(super) fn reassess(&mut self, scope: &Scope, zone: &SharedZone, now: Instant) -> bool {
+        let (was_awaited, before) = (self.awaited, self.standing);
+        (self.awaited, self.standing) = (self.trust.is_awaited(now), self.trust.standing(now));
+        if before != self.standing {
+            zone.set_standing(scope, self.standing);
+        }
+        // An outage is one line in the log, not one for each subscription.
+        if scope.service().is_none() {
+            self.log(scope, was_awaited, before);
+        }
+        (was_awaited, before) != (self.awaited, self.standing)
+    }
+
+    fn log(&self, namespace: &Scope, was_awaited: bool, before: Standing) {
+        if was_awaited && !self.awaited && !self.trust.has_heard() {
+            warn!(%namespace, "no list within --sync-timeout; ready without it");
+        }
+        match (before, self.standing) {
+            (Standing::Current, Standing::Doubted) => {
+                warn!(%namespace, "the watch has been down for 30 s; cluster DNS comes first now, except for SRV");
+            }
+            (Standing::Current | Standing::Doubted, Standing::Expired) => {
+                warn!(%namespace, "the records are older than --max-stale; cluster DNS comes first for SRV too");
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,351 @@
+//! A relay's subscribers: who follows which Service, and whose turn it is to be written to.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use tracing::warn;
+
+use super::protocol::{Bookmark, Change, Heartbeat, Line, Request, Subscribe, write_line};
+use super::subscription::{Outgoing, Subscription};
+pub(crate) use super::topic::SubscriberId;
+use super::topic::{Encoded, Topic};
+use crate::cluster::catalog::Catalog;
+use crate::cluster::journal::News;
+use crate::cluster::trust::Currency;
+use crate::metrics::{Bound, Metrics};
+use crate::throttle::Throttle;
+use crate::zone::Id;
+
+/// A quiet connection gets a heartbeat this often.
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
+/// Lines are gathered up to this size for one write.
+const WRITE_BYTES: usize = 16 << 10;
+
+// What counts against `--relay-memory`, beside the lines that a subscriber has not taken yet.
+const BYTES_FOR_A_CONNECTION: usize = 16 << 10;
+const BYTES_FOR_A_SUBSCRIPTION: usize = 512;
+const BYTES_FOR_A_DIGEST: usize = 48;
+
+pub(crate) struct Hub {
+    topics: BTreeMap<Id, Topic>,
+    subscribers: HashMap<SubscriberId, Subscriber>,
+    /// Those with a subscription that waits for the relay to catch up.
+    pending: BTreeSet<(SubscriberId, Id)>,
+    encoded: Encoded,
+    last_id: SubscriberId,
+    bytes: usize,
+    max_bytes: usize,
+    complaints: Throttle,
+    metrics: Arc<Metrics>,
+}
+
+struct Subscriber {
+    address: IpAddr,
+    node: Option<Box<str>>,
+    /// Each with its bytes.
+    subscriptions: BTreeMap<Id, (Subscription, usize)>,
+    /// The Services that may have changed, each once, in turn.
+    due: VecDeque<Id>,
+    /// The rest of the Service whose turn it is.
+    outgoing: std::vec::IntoIter<Outgoing>,
+    heartbeat: Option<Heartbeat>,
+    written: Instant,
+    unwritten_bytes: usize,
+    bytes: usize,
+    waker: Option<Waker>,
+}
+
+impl Hub {
+    pub fn new(max_bytes: usize, metrics: Arc<Metrics>) -> Self {
+        metrics.relay_subscribers().set(0);
+        metrics.relay_subscriptions().set(0);
+        Self {
+            topics: BTreeMap::new(),
+            subscribers: HashMap::default(),
+            pending: BTreeSet::new(),
+            encoded: Encoded::default(),
+            last_id: 0,
+            bytes: 0,
+            max_bytes,
+            complaints: Throttle::for_logs(),
+            metrics,
+        }
+    }
+
+    /// The subscriber may be gone again at once, if there is no room for it.
+    pub fn connect(&mut self, address: IpAddr, now: Instant) -> SubscriberId {
+        self.last_id += 1;
+        let subscriber = Subscriber {
+            address,
+            node: None,
+            subscriptions: BTreeMap::new(),
+            due: VecDeque::new(),
+            outgoing: Default::default(),
+            heartbeat: None,
+            written: now,
+            unwritten_bytes: 0,
+            bytes: 0,
+            waker: None,
+        };
+        self.subscribers.insert(self.last_id, subscriber);
+        self.metrics.relay_subscribers().inc();
+        self.charge(self.last_id, 0, BYTES_FOR_A_CONNECTION, now);
+        self.last_id
+    }
+
+    pub fn set_node(&mut self, id: SubscriberId, node: &str) {
+        if let Some(subscriber) = self.subscribers.get_mut(&id) {
+            subscriber.node = Some(node.into());
+        }
+    }
+
+    /// False if the subscriber has been dropped. Else `waker` is told of that, and of new lines.
+    pub fn keep_waking(&mut self, id: SubscriberId, waker: &Waker) -> bool {
+        let subscriber = self.subscribers.get_mut(&id);
+        subscriber
+            .map(|it| it.waker = Some(waker.clone()))
+            .is_some()
+    }
+
+    pub fn disconnect(&mut self, id: SubscriberId) {
+        let Some(subscriber) = self.subscribers.remove(&id) else {
+            return;
+        };
+        for service in subscriber.subscriptions.keys() {
+            self.leave_topic(id, service);
+        }
+        self.bytes -= subscriber.bytes;
+        self.metrics.relay_subscribers().dec();
+        subscriber.wake();
+    }
+
+    pub fn request(&mut self, id: SubscriberId, request: Request, catalog: &Catalog, now: Instant) {
+        match request {
+            Request::Subscribe(request) => self.subscribe(id, request, catalog, now),
+            Request::Unsubscribe { service } => self.unsubscribe(id, &service, now),
+            Request::Unknown => {}
+        }
+    }
+
+    fn subscribe(&mut self, id: SubscriberId, request: Subscribe, catalog: &Catalog, now: Instant) {
+        let Some(subscriber) = self.subscribers.get_mut(&id) else {
+            return;
+        };
+        if let Some((old, _)) = subscriber.subscriptions.get_mut(&request.service)
+            && old.number == request.subscription
+        {
+            old.endpoints = request.endpoints;
+            return subscriber.make_due(&request.service);
+        }
+        let service = match self.topics.get_key_value(&request.service) {
+            Some((shared, _)) => shared.clone(),
+            None => request.service.clone(),
+        };
+        let topic = self.topics.entry(service.clone()).or_default();
+        if topic.subscribers.is_empty() {
+            topic.refresh(&service, catalog);
+        }
+        if topic.subscribers.insert(id) {
+            self.metrics.relay_subscriptions().inc();
+        }
+        let names = request.has.iter().flat_map(|has| has.slices.keys());
+        let digests: usize = names.map(|name| BYTES_FOR_A_DIGEST + name.len()).sum();
+        let bytes = BYTES_FOR_A_SUBSCRIPTION + digests;
+        let new = (Subscription::new(request, now), bytes);
+        let old = subscriber.subscriptions.insert(service.clone(), new);
+        if old.is_some() {
+            subscriber.due.retain(|due| *due != service);
+        }
+        subscriber.make_due(&service);
+        self.charge(id, old.map_or(0, |(_, bytes)| bytes), bytes, now);
+    }
+
+    fn unsubscribe(&mut self, id: SubscriberId, service: &Id, now: Instant) {
+        if let Some(subscriber) = self.subscribers.get_mut(&id)
+            && let Some((_, bytes)) = subscriber.subscriptions.remove(service)
+        {
+            subscriber.due.retain(|due| due != service);
+            self.leave_topic(id, service);
+            self.charge(id, bytes, 0, now);
+        }
+    }
+
+    fn leave_topic(&mut self, id: SubscriberId, service: &Id) {
+        self.pending.remove(&(id, service.clone()));
+        self.metrics.relay_subscriptions().dec();
+        if let Some(topic) = self.topics.get_mut(service)
+            && topic.subscribers.remove(&id)
+            && topic.subscribers.is_empty()
+        {
+            self.topics.remove(service);
+        }
+    }
+
+    /// Wakes the subscribers that the news concerns.
+    pub fn catch_up(&mut self, news: News, catalog: &Catalog) {
+        let subscribers = &mut self.subscribers;
+        let mut refresh = |(service, topic): (&Id, &mut Topic)| {
+            let concerns_all = topic.refresh(service, catalog) || news.trust || topic.is_headless();
+            for id in &topic.subscribers {
+                if let Some(subscriber) = subscribers.get_mut(id)
+                    && (concerns_all || subscriber.wants_endpoints(service))
+                {
+                    subscriber.make_due(service);
+                }
+            }
+        };
+        if news.trust {
+            self.topics.iter_mut().for_each(&mut refresh);
+        }
+        let mut namespaces = BTreeSet::new();
+        for (service, &came_or_went) in news.services.iter().filter(|_| !news.trust) {
+            self.topics
+                .range_mut(service..=service)
+                .for_each(&mut refresh);
+            namespaces.extend(came_or_went.then(|| service.namespace()));
+        }
+        // It may be the namespace's first Service or its last, which the absent ones must hear.
+        for namespace in namespaces {
+            (self.topics.range_mut(Id::new(namespace, "")..))
+                .take_while(|(service, _)| service.namespace() == namespace)
+                .filter(|(_, topic)| topic.spec.is_none())
+                .for_each(&mut refresh);
+        }
+        for (id, service) in std::mem::take(&mut self.pending) {
+            if let Some(subscriber) = subscribers.get_mut(&id) {
+                subscriber.make_due(&service);
+            }
+        }
+    }
+
+    /// Call it every second.
+    pub fn tick(&mut self, catalog: &Catalog, now: Instant) {
+        let watching = is_watching(catalog);
+        for subscriber in self.subscribers.values() {
+            if subscriber.next_heartbeat(watching, catalog, now).is_some() {
+                subscriber.wake();
+            }
+        }
+        self.topics.values_mut().for_each(Topic::drop_old_slices);
+    }
+
+    /// Call it when the connection has taken the last lines. Empty if there is nothing to say.
+    pub fn next_lines(&mut self, id: SubscriberId, catalog: &Catalog, now: Instant) -> Vec<u8> {
+        let mut out = Vec::new();
+        let Some(subscriber) = self.subscribers.get_mut(&id) else {
+            return out;
+        };
+        if let Some(heartbeat) = subscriber.next_heartbeat(is_watching(catalog), catalog, now) {
+            subscriber.heartbeat = Some(heartbeat.clone());
+            let line = Line {
+                r#type: Change::Bookmark,
+                service: None,
+                subscription: None,
+                object: Bookmark::Relay(heartbeat),
+            };
+            write_line(&mut out, &line);
+        }
+        while out.len() < WRITE_BYTES {
+            if let Some(line) = subscriber.outgoing.next() {
+                line.write(&mut self.encoded, &mut out);
+            } else if let Some(service) = subscriber.due.pop_front()
+                && let Some((subscription, _)) = subscriber.subscriptions.get_mut(&service)
+                && let Some(topic) = self.topics.get_mut(&service)
+            {
+                subscriber.outgoing = subscription
+                    .catch_up(&service, topic, catalog, now)
+                    .into_iter();
+                self.pending
+                    .extend(subscription.is_pending().then_some((id, service)));
+            } else {
+                subscriber.outgoing = Default::default();
+                break;
+            }
+        }
+        if !out.is_empty() {
+            subscriber.written = now;
+        }
+        let unwritten = out.capacity() + size_of_val(subscriber.outgoing.as_slice());
+        let before = std::mem::replace(&mut subscriber.unwritten_bytes, unwritten);
+        self.charge(id, before, unwritten, now);
+        out
+    }
+
+    fn charge(&mut self, id: SubscriberId, before: usize, after: usize, now: Instant) {
+        if let Some(subscriber) = self.subscribers.get_mut(&id) {
+            subscriber.bytes = subscriber.bytes - before + after;
+            self.bytes = self.bytes - before + after;
+        }
+        while self.bytes > self.max_bytes
+            && let Some((client, victim)) = self.greediest(id)
+        {
+            self.metrics.dropped(Bound::RelayMemory);
+            if self.complaints.allows(now) {
+                warn!(%client, "over --relay-memory: dropped a subscriber; raise the limit, or add replicas");
+            }
+            self.disconnect(victim);
+        }
+    }
+
+    /// The largest connection of the address that holds most. If none stands out, the relay is
+    /// simply full, and whoever asks for more must go elsewhere.
+    fn greediest(&self, asker: SubscriberId) -> Option<(IpAddr, SubscriberId)> {
+        let mut by_address = HashMap::<_, usize>::default();
+        for subscriber in self.subscribers.values() {
+            *by_address.entry(subscriber.address).or_default() += subscriber.bytes;
+        }
+        let average = self.bytes / by_address.len().max(1);
+        let (&address, &bytes) = by_address.iter().max_by_key(|&(_, bytes)| bytes)?;
+        if let Some(own) = self.subscribers.get(&asker).map(|it| it.address)
+            && own != address
+            && bytes < 2 * by_address[&own].max(average.min(2 * BYTES_FOR_A_CONNECTION))
+        {
+            return Some((own, asker));
+        }
+        (self
+            .subscribers
+            .iter()
+            .filter(|(_, it)| it.address == address))
+        // One that has not even sent its request goes before one of the usual size.
+        .max_by_key(|&(id, it)| (it.bytes << u8::from(it.heartbeat.is_none()), id))
+        .map(|(&id, _)| (address, id))
+    }
+}
+
+impl Subscriber {
+    fn wants_endpoints(&self, service: &Id) -> bool {
+        (self.subscriptions.get(service)).is_some_and(|(it, _)| it.endpoints)
+    }
+
+    fn make_due(&mut self, service: &Id) {
+        if let Some((subscription, _)) = self.subscriptions.get_mut(service)
+            && !std::mem::replace(&mut subscription.is_due, true)
+        {
+            self.due.push_back(service.clone());
+            self.wake();
+        }
+    }
+
+    fn wake(&self) {
+        self.waker.iter().for_each(Waker::wake_by_ref);
+    }
+
+    /// `None` unless one is due.
+    fn next_heartbeat(&self, watching: bool, catalog: &Catalog, now: Instant) -> Option<Heartbeat> {
+        let zone = self.node.as_deref().and_then(|node| catalog.zone_of(node));
+        let is_known = (self.heartbeat.as_ref())
+            .is_some_and(|it| (it.watching, it.zone.as_deref()) == (watching, zone));
+        (!is_known || now >= self.written + HEARTBEAT_INTERVAL).then(|| Heartbeat {
+            watching,
+            zone: zone.map(Box::from),
+        })
+    }
+}
+
+fn is_watching(catalog: &Catalog) -> bool {
+    (catalog.scopes().values()).any(|watch| watch.trust.currency == Currency::Now)
+}

@@ -1,0 +1,17 @@
+//! One podnamed watches the API server, and passes others the Services that they ask about.
+//!
+//! `hub` is the relay's side and `follower` the sidecar's. Neither has a socket or a clock:
+//! `server` and `client` add those. `docs/relay.md` describes the protocol.
+
+mod client;
+pub(crate) mod follower;
+pub(crate) mod hub;
+mod locate;
+pub(crate) mod protocol;
+mod server;
+mod subscription;
+mod topic;
+mod wants;
+
+pub(crate) use client::follow;
+pub(crate) use server::serve;
