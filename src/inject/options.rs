@@ -49,7 +49,15 @@ pub(crate) enum Watch {
     OwnNamespace,
     Namespaces(Vec<String>),
     AllNamespaces,
+    /// Takes Services from a relay: those of these namespaces, or else of any.
+    Relay(Vec<String>),
     Nothing,
+}
+
+impl Watch {
+    pub(super) fn needs_api_server(&self) -> bool {
+        !matches!(self, Self::Relay(_) | Self::Nothing)
+    }
 }
 
 impl Options {

@@ -31,6 +31,15 @@ pub(super) fn grants(
     let unknown_home = "its namespace is unknown, and a binding outside that namespace must name it; set metadata.namespace";
     match (watch, home) {
         (Watch::Nothing, _) => Ok(Vec::new()),
+        (Watch::Relay(namespaces), _) => {
+            if !namespaces.is_empty() {
+                notes.add(format!(
+                    "--namespace keeps the sidecar to {}; without it, the relay gives names in every namespace",
+                    namespaces.join(", ")
+                ));
+            }
+            Ok(Vec::new())
+        }
         (Watch::OwnNamespace, _) => Ok(grant("Role", &name(workload), home).into()),
         (_, None) => Err(unknown_home.into()),
         (Watch::AllNamespaces, Some(own)) => {

@@ -45,7 +45,7 @@ pub(super) fn is_port_sysctl(sysctl: &Value) -> bool {
 
 pub(super) fn container(options: &Options, upstreams: Option<&str>) -> Value {
     let mut mounts = vec![json!({"name": STATE_VOLUME, "mountPath": STATE_DIR})];
-    if options.watch != Watch::Nothing {
+    if options.watch.needs_api_server() {
         mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": TOKEN_DIR, "readOnly": true}));
     }
     let wait = options
@@ -124,10 +124,15 @@ pub(super) fn watch_of(template: &Value) -> Watch {
         text(env.find(|entry| entry["name"] == name)?, "/value")
     };
     let is_on = |name| variable(name).is_some_and(|value| parse::switch(value) == Ok(true));
-    match variable("PODNAMED_NAMESPACE") {
+    let namespaces =
+        variable("PODNAMED_NAMESPACE").map(|names| names.split(',').map(Into::into).collect());
+    match namespaces {
+        _ if variable("PODNAMED_WATCH_FROM").is_some() => {
+            Watch::Relay(namespaces.unwrap_or_default())
+        }
         _ if is_on("PODNAMED_NO_WATCH") => Watch::Nothing,
         _ if is_on("PODNAMED_ALL_NAMESPACES") => Watch::AllNamespaces,
-        Some(names) => Watch::Namespaces(names.split(',').map(Into::into).collect()),
+        Some(names) => Watch::Namespaces(names),
         None => Watch::OwnNamespace,
     }
 }
@@ -149,7 +154,7 @@ fn memory_limit(options: &Options) -> String {
     format!("{}Mi", bytes.div_ceil(1 << 20))
 }
 
-/// The sidecar always has a token of its own: a service account, which inject cannot see, may
+/// A sidecar that watches has a token of its own: a service account, which inject cannot see, may
 /// withhold the pod's.
 pub(super) fn volumes(options: &Options) -> impl Iterator<Item = Value> {
     let token = json!({"name": TOKEN_VOLUME, "projected": {"sources": [
@@ -162,7 +167,7 @@ pub(super) fn volumes(options: &Options) -> impl Iterator<Item = Value> {
     let state = json!({"name": STATE_VOLUME, "emptyDir": {}});
     [state]
         .into_iter()
-        .chain((options.watch != Watch::Nothing).then_some(token))
+        .chain(options.watch.needs_api_server().then_some(token))
 }
 
 /// What gives another container the resolv.conf that the sidecar writes.

@@ -88,7 +88,9 @@ impl Workload {
     pub fn home<'a>(&'a self, watch: &'a Watch, notes: &mut Notes) -> Option<&'a str> {
         match (&self.key.namespace, watch) {
             (Some(own), _) => Some(own),
-            (None, Watch::Namespaces(watched)) if let [only] = &watched[..] => {
+            (None, Watch::Namespaces(watched) | Watch::Relay(watched))
+                if let [only] = &watched[..] =>
+            {
                 notes.add(format!(
                     "{self} names no namespace: apply it with `kubectl -n {only}`"
                 ));

@@ -147,6 +147,42 @@ fn a_zone_that_is_given_replaces_the_pods_label() {
 }
 
 #[test]
+fn behind_a_relay_there_is_no_role_and_no_token() {
+    let relay = "--wiring mount --watch-from tier.dns.svc.cluster.local:9154";
+    let injected = inject(relay, POD);
+    for absent in ["Role", "serviceAccountToken", "podnamed-token"] {
+        assert!(!injected.stdout.contains(absent), "{injected:?}");
+    }
+    let names = Vec::from_iter(variables(&injected).into_iter().map(|(name, _)| name));
+    let expected = [
+        "WATCH_FROM",
+        "STATE_DIR",
+        "MAX_ENDPOINTS",
+        "WRITE_RESOLV_CONF",
+        "NODE",
+        "TOPOLOGY_ZONE",
+    ];
+    assert_eq!(names, expected.map(|name| format!("PODNAMED_{name}")));
+    assert!(
+        !inject("--remove", &injected.stdout)
+            .stderr
+            .contains("kubectl delete")
+    );
+
+    let moved = inject(relay, inject("--wiring mount", POD).stdout);
+    assert_eq!(spec(&moved), spec(&injected));
+    let revoke = "kubectl delete role,rolebinding podnamed-pod-web -n shop";
+    assert!(moved.stderr.contains(revoke), "{moved:?}");
+
+    let narrowed = inject(&format!("{relay} --namespace billing"), POD);
+    assert!(
+        narrowed.stderr.contains("keeps the sidecar to billing"),
+        "{narrowed:?}"
+    );
+    assert!(!narrowed.stdout.contains("Role"), "{narrowed:?}");
+}
+
+#[test]
 fn a_setting_that_would_fail_in_the_pod_fails_here() {
     for (flags, words) in [
         ("--upstream dns.example", "host name"),
@@ -159,6 +195,10 @@ fn a_setting_that_would_fail_in_the_pod_fails_here() {
         ("--cpu-limit 0", "200m"),
         ("--admin 127.0.0.1:9153", "kubelet"),
         ("--hosts-file hosts", "--host NAME=IP"),
+        (
+            "--upstream tls://192.0.2.1 --upstream-ca ca.pem",
+            "would not have that file",
+        ),
         ("--state-dir /state", "state folder"),
         ("--search a..b", "not a domain name"),
         ("--image podnamed:", "NAME:TAG"),

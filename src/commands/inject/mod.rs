@@ -26,9 +26,10 @@ The settings are those of `serve`, and go to the sidecar as variables.";
 
 /// The settings that inject cannot pass on, each with the way out.
 #[rustfmt::skip]
-const NOT_FOR_SIDECARS: [(&str, &str); 6] = [
+const NOT_FOR_SIDECARS: [(&str, &str); 7] = [
     ("hosts-file", "the sidecar would not have that file; give each entry as --host NAME=IP"),
     ("objects", "the sidecar would not have that file; remove it, and the sidecar watches its cluster"),
+    ("upstream-ca", "the sidecar would not have that file; mount it, and set PODNAMED_UPSTREAM_CA, in inject's output"),
     ("demo", "a sidecar serves its own cluster; remove it"),
     ("resolv-conf", "the sidecar reads the pod's own; use --upstream and --search"),
     ("state-dir", "inject gives the sidecar a state folder; remove it"),
@@ -194,6 +195,7 @@ fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
     }
 
     let namespaces = settings.selection.scopes.iter().map(Scope::to_string);
+    let follows_relay = matches!(settings.source, Source::Relay(_));
     let passed = SETTINGS
         .iter()
         .filter(|setting| !["config", "kubeconfig"].contains(&setting.key));
@@ -220,6 +222,8 @@ fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
         cluster_domain: without_root(&settings.rules.domain),
         watch: match settings.selection.scopes[..] {
             _ if settings.source == Source::Nothing => Watch::Nothing,
+            [Scope::All] if follows_relay => Watch::Relay(Vec::new()),
+            _ if follows_relay => Watch::Relay(namespaces.collect()),
             [] => Watch::OwnNamespace,
             [Scope::All] => Watch::AllNamespaces,
             _ => Watch::Namespaces(namespaces.collect()),
