@@ -23,7 +23,21 @@ pub(super) struct Setup {
     pub upstreams: Vec<Upstream>,
     /// `None` if no cluster is watched.
     pub access: Option<Result<Vec<Access>, String>>,
+    /// `None` if no relay is followed.
+    pub relay: Option<Result<(), RelayFault>>,
     pub metrics: Result<String, String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RelayFault {
+    #[error("gives no reply: {0}")]
+    Unreachable(String),
+    #[error("refuses this pod")]
+    NotAllowed,
+    #[error("does not speak the relay's protocol")]
+    NoRelay,
+    #[error("answers, but its own watch of the API server is down")]
+    NotWatching,
 }
 
 pub(super) struct Upstream {
@@ -101,6 +115,14 @@ pub(super) enum Lead {
     },
     /// With the names of the Services that the namespace does have.
     NoService(Vec<String>),
+    /// A relay lists nothing: it says only that the namespace has other Services.
+    NoRelayedService,
+    /// By the relay, the namespace has no Service or does not exist.
+    EmptyNamespace,
+    /// The relay leaves it to cluster DNS.
+    NotRelayed {
+        known: bool,
+    },
     /// It exists, but `--service` leaves it out.
     NotSelected,
     /// `known` is whether cluster DNS has heard of the Service or its namespace.

@@ -44,10 +44,15 @@ pub(super) struct ServiceSpec {
     r#type: Option<String>,
     #[serde(rename = "clusterIP")]
     cluster_ip: Option<String>,
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Option<Vec<String>>,
     external_name: Option<String>,
     pub selector: Option<BTreeMap<String, String>>,
     pub ports: Option<Vec<Port>>,
     pub publish_not_ready_addresses: Option<bool>,
+    /// A relay leaves the selector out.
+    #[serde(skip)]
+    pub is_relayed: bool,
 }
 
 pub(super) struct Slice {
@@ -103,8 +108,19 @@ impl Metadata {
 }
 
 impl ServiceSpec {
+    pub fn relayed(self) -> Self {
+        Self {
+            is_relayed: true,
+            ..self
+        }
+    }
+
     pub fn is_headless(&self) -> bool {
-        self.cluster_ip.as_deref() == Some("None")
+        let mut addresses = self
+            .cluster_ip
+            .iter()
+            .chain(self.cluster_ips.iter().flatten());
+        addresses.any(|address| address == "None")
     }
 
     pub fn alias(&self) -> Option<&str> {

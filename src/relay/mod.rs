@@ -14,4 +14,5 @@ mod topic;
 mod wants;
 
 pub(crate) use client::follow;
+pub(crate) use locate::Locator;
 pub(crate) use server::serve;

@@ -12,7 +12,7 @@ use crate::cluster::export::Object;
 use crate::cluster::tracked::Versions;
 use crate::zone::{Coverage, Id};
 
-pub(super) const PATH: &str = "/v1/watch";
+pub(crate) const PATH: &str = "/v1/watch";
 /// The longest line that a sidecar may send.
 pub(super) const MAX_REQUEST_BYTES: usize = 8 << 10;
 

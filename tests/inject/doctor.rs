@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, UdpSocket};
 use std::path::Path;
 use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use serde_json::{Value, json};
@@ -78,6 +79,7 @@ struct Server {
 
 impl Server {
     /// Holds a Service `web` of twelve pods, and the Erlang meshes of [`mesh`].
+    /// In `flags`, `OWN_IP` stands for its address.
     fn start(flags: &str) -> Self {
         Self::with_variables(flags, &[])
     }
@@ -97,6 +99,7 @@ impl Server {
             mesh("annotated", json!({"podnamed/publish-unready": "true"})),
         ]});
         fs::write(folder.path().join("objects.json"), objects.to_string()).unwrap();
+        let flags = flags.replace("OWN_IP", &ip);
         let flags =
             format!("serve --listen {ip}:1053 --admin {ip}:1054 --resolv-conf resolv.conf {flags}");
         let mut command = podnamed(&flags);
@@ -280,6 +283,62 @@ fn names_for_a_zone_or_a_node_are_explained() {
             expected,
             "{flags} {name}"
         );
+    }
+}
+
+/// A server that follows whatever is at this port of another.
+fn follower(relay: &Server, port: u16) -> Server {
+    let (ip, upstream) = (&relay.ip, upstream(0));
+    Server::start(&format!("--watch-from {ip}:{port} --upstream {upstream}"))
+}
+
+#[test]
+fn names_are_explained_from_a_relay() {
+    let relay = Server::with_objects("--relay OWN_IP:1055 --namespace shop,empty");
+    let (ip, upstream) = (&relay.ip, upstream(NXDOMAIN));
+    let server = Server::start(&format!(
+        "--watch-from {ip}:1055 --upstream {upstream} --sync-timeout never"
+    ));
+    for (name, expected) in [
+        ("mesh", " note:dashed-targets warn:unready-dropped"),
+        ("annotated", " note:dashed-targets"),
+        ("mesh-1.mesh", ""),
+        ("mesh-3.mesh", " fail:pod-not-ready"),
+        ("mesh-4.mesh", " fail:no-such-pod"),
+        ("eu.c.pin._zone.mesh", " fail:no-pod-in-zone"),
+        ("wbe.shop", " fail:no-such-service"),
+        ("no_label", " fail:no-such-service"),
+        ("web.empty.svc.cluster.local", " fail:no-such-service"),
+        ("web.billing.svc.cluster.local", " fail:not-relayed"),
+        ("www.example.test", " fail:no-such-name"),
+    ] {
+        let expected = format!("warn:not-cluster-dns{expected}");
+        // On a busy machine, the first question about a Service may not wait for the relay.
+        let deadline = Instant::now() + Duration::from_secs(30);
+        while server.findings(name) != expected && Instant::now() < deadline {}
+        assert_eq!(server.findings(name), expected, "{name}");
+    }
+    let said = server.doctor("wbe.shop").stdout;
+    assert!(said.contains("no Service wbe in namespace shop"), "{said}");
+}
+
+#[test]
+fn the_faults_of_a_relay_are_told_apart() {
+    let aloof = Server::with_objects("--relay OWN_IP:1055 --allow 192.0.2.0/24");
+    let folder = tempfile::tempdir().unwrap();
+    let kubeconfig = api_server::start(folder.path(), |_| failure(403, "forbidden"));
+    let blind = Server::with_variables(
+        &format!("--relay OWN_IP:1055 --upstream {}", upstream(0)),
+        &[("KUBECONFIG", &kubeconfig)],
+    );
+    for (relay, port, cause) in [
+        (&aloof, 1056, "relay-unreachable"),
+        (&aloof, 1055, "relay-refuses"),
+        (&blind, 1054, "not-a-relay"),
+        (&blind, 1055, "relay-watch-down"),
+    ] {
+        let expected = format!("fail:{cause} fail:watch-down");
+        assert_eq!(follower(relay, port).findings(""), expected);
     }
 }
 

@@ -6,7 +6,7 @@ use super::service::Service;
 use super::{is_stem, mesh, nearby, nearest, some_of};
 use crate::doctor::facts::{Lead, Lookup, NameFacts, has_records};
 use crate::doctor::report::{Check, Problem, Status};
-use crate::doctor::search::{Reading, Subject};
+use crate::doctor::search::{Below, Reading, Subject};
 use crate::wire::CLASSIC_PAYLOAD;
 use crate::zone::Rules;
 
@@ -38,7 +38,10 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, rules: &Rule
                 .chain(mesh::remarks(&service, facts))
                 .chain(nearby::remark(&service, hit, &rules.location));
             checks.extend(remarks.map(|(problem, status)| problem.check(CHECK, status)));
-        } else if matches!(lead, Lead::NotWatched { .. } | Lead::NotSelected) {
+        } else if matches!(
+            lead,
+            Lead::NotWatched { .. } | Lead::NotRelayed { .. } | Lead::NotSelected
+        ) {
             checks.push(not_held(reading, lead).check(CHECK, Status::Note));
         }
     }
@@ -87,6 +90,7 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
     let inside = best.map(|(_, reading, lead)| match lead {
         _ if let Some(service) = Service::of(reading, lead, rules) => service.miss(),
         Lead::NoService(names) => no_such_service(reading, names),
+        Lead::NoRelayedService | Lead::EmptyNamespace => no_such_service(reading, &[]),
         Lead::Unreadable(error) => Problem::new(
             "unknown",
             format!(
@@ -103,7 +107,7 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Evidence {
     Service,
-    /// Cluster DNS knows the namespace.
+    /// Cluster DNS or the relay knows the namespace.
     Namespace,
     SimilarService,
     Watched,
@@ -113,12 +117,18 @@ enum Evidence {
 fn evidence(reading: &Reading, lead: &Lead) -> Evidence {
     match lead {
         Lead::Service { .. } | Lead::NotSelected => Evidence::Service,
-        Lead::NotWatched { known: true } | Lead::NoWatch { known: true } => Evidence::Namespace,
+        Lead::NotWatched { known: true }
+        | Lead::NoWatch { known: true }
+        | Lead::NotRelayed { known: true } => Evidence::Namespace,
+        Lead::NoRelayedService if reading.below == Below::Nothing => Evidence::Namespace,
         Lead::NoService(names) if nearest(&reading.service, names).is_some() => {
             Evidence::SimilarService
         }
-        Lead::NoService(_) | Lead::Unreadable(_) => Evidence::Watched,
-        Lead::NotWatched { .. } | Lead::NoWatch { .. } => Evidence::None,
+        Lead::NoService(_) | Lead::NoRelayedService | Lead::Unreadable(_) => Evidence::Watched,
+        Lead::NotWatched { .. }
+        | Lead::NoWatch { .. }
+        | Lead::NotRelayed { .. }
+        | Lead::EmptyNamespace => Evidence::None,
     }
 }
 
@@ -159,6 +169,11 @@ fn not_held(reading: &Reading, lead: &Lead) -> Problem {
             format!("--service leaves out {reading}, {FORWARDED}"),
             format!("for podnamed's records, add --service {service}"),
         ),
+        Lead::NotRelayed { .. } => Problem::new(
+            "not-relayed",
+            format!("the relay does not hold {reading}, {FORWARDED}"),
+            "for podnamed's records, widen the relay's --namespace, --service or --max-endpoints",
+        ),
         Lead::NoWatch { .. } => Problem::new(
             "no-watch",
             format!(
@@ -170,7 +185,7 @@ fn not_held(reading: &Reading, lead: &Lead) -> Problem {
             "namespace-not-watched",
             format!("namespace {namespace} is not watched, {FORWARDED}"),
             format!(
-                "for podnamed's records, add --namespace {namespace} to those that it watches, with a Role there"
+                "for podnamed's records, add --namespace {namespace} to those that it watches, with a Role there unless it follows a relay"
             ),
         ),
     }

@@ -135,6 +135,14 @@ impl<'a> Service<'a> {
         }
         let reading = self.reading;
         Some(match self.selector() {
+            None if self.spec.is_relayed => Problem::new(
+                "no-pod-selected",
+                format!("the Service {reading} has no pod that has an address"),
+                format!(
+                    "make its selector match the pods' labels; see kubectl -n {} describe service {}",
+                    reading.namespace, reading.service
+                ),
+            ),
             None => Problem::new(
                 "no-pod-selected",
                 format!(
@@ -201,6 +209,9 @@ impl<'a> Service<'a> {
                 Some(selector) => format!(
                     "check the name, and that the pod is running with the labels {selector}"
                 ),
+                None if self.spec.is_relayed => {
+                    "check the name, and that the pod is running with the labels that the Service selects".into()
+                }
                 None => "check the name, or add the endpoint to the Service's EndpointSlice".into(),
             };
             return Some(Problem::new(

@@ -6,9 +6,9 @@ use hickory_proto::op::ResponseCode;
 
 use super::wiring;
 use crate::cluster::role;
-use crate::config::{Settings, Source};
+use crate::config::{RelayAddress, Settings, Source};
 use crate::doctor::Origin;
-use crate::doctor::facts::{Access, Outcome, Setup, Upstream};
+use crate::doctor::facts::{Access, Outcome, RelayFault, Setup, Upstream};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::zone::Scope;
 
@@ -36,8 +36,10 @@ pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Orig
         .upstreams
         .iter()
         .any(|it| it.suffix.is_none() && knows_cluster(it));
-    let needs_cluster_dns = matches!(settings.source, Source::Cluster { .. } | Source::Nothing)
-        && !settings.selection.scopes.contains(&Scope::All);
+    let needs_cluster_dns = matches!(
+        settings.source,
+        Source::Cluster { .. } | Source::Relay(_) | Source::Nothing
+    ) && !settings.selection.scopes.contains(&Scope::All);
     checks.extend(
         setup
             .upstreams
@@ -48,6 +50,9 @@ pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Orig
         Some(Ok(scopes)) => checks.extend(scopes.iter().map(permissions)),
         Some(Err(error)) => checks.push(no_api_server(error)),
         None => {}
+    }
+    if let (Source::Relay(address), Some(outcome)) = (&settings.source, &setup.relay) {
+        checks.push(relay(address, outcome));
     }
     checks.extend(watch(&setup.metrics, settings));
     checks
@@ -185,6 +190,29 @@ fn no_api_server(error: &str) -> Check {
     .check("permissions", Status::Fail)
 }
 
+fn relay(address: &RelayAddress, outcome: &Result<(), RelayFault>) -> Check {
+    const CHECK: &str = "relay";
+    let Err(fault) = outcome else {
+        return Check::ok(CHECK, format!("{address} answers, and its watch is up"));
+    };
+    let (cause, fix) = match fault {
+        RelayFault::Unreachable(_) => (
+            "relay-unreachable",
+            "check --watch-from, that the shared tier has ready pods, and that no NetworkPolicy bars the way",
+        ),
+        RelayFault::NotAllowed => (
+            "relay-refuses",
+            "add this pod's range to the relay's --allow",
+        ),
+        RelayFault::NoRelay => (
+            "not-a-relay",
+            "in --watch-from, name the port of the tier's --relay, which the chart has at 9154",
+        ),
+        RelayFault::NotWatching => ("relay-watch-down", "run doctor in one of the relay's pods"),
+    };
+    Problem::new(cause, format!("{address} {fault}"), fix).check(CHECK, Status::Fail)
+}
+
 fn watch(metrics: &Result<String, String>, settings: &Settings) -> Vec<Check> {
     const CHECK: &str = "watch";
     let metrics = match metrics {
@@ -212,11 +240,13 @@ fn watch(metrics: &Result<String, String>, settings: &Settings) -> Vec<Check> {
         Source::Nothing => Check::ok(CHECK, "off (--no-watch): every name is forwarded"),
         Source::Demo => Check::ok(CHECK, format!("the demo; {held}")),
         Source::File(path) => Check::ok(CHECK, format!("the file {}; {held}", path.display())),
-        Source::Cluster { .. } | Source::Relay(_) if metric("podnamed_watch_up") == 1.0 => Check::ok(CHECK, format!("up; {held}")),
+        Source::Cluster { .. } | Source::Relay(_) if metric("podnamed_watch_up") == 1.0 => {
+            Check::ok(CHECK, format!("up; {held}"))
+        }
         Source::Cluster { .. } | Source::Relay(_) => Problem::new(
             "watch-down",
             format!("down, so records are old or missing; {held}"),
-            "mend any failure above, and podnamed retries within 15 s; its log has the API server's error",
+            "mend any failure above, and podnamed retries within 15 s; its log has the error",
         )
         .check(CHECK, Status::Fail),
     };

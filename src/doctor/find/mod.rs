@@ -2,12 +2,14 @@
 
 mod dns;
 mod process;
+mod relay;
 mod source;
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
-use futures_util::future::{join, join_all, join3};
+use futures_util::future::{join, join_all, join4};
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 
@@ -22,6 +24,8 @@ use crate::hosts::Hosts;
 use crate::routes::{Address, Protocol};
 use crate::transport::stream::Connector;
 
+/// How long the API server or a relay may take.
+const PATIENCE: Duration = Duration::from_secs(5);
 const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 const OWN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -74,8 +78,9 @@ pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
             outcome,
         }
     });
-    let (listeners, upstreams, access) =
-        join3(join_all(listeners), join_all(upstreams), objects.access()).await;
+    let (listeners, upstreams) = (join_all(listeners), join_all(upstreams));
+    let (listeners, upstreams, access, relay) =
+        join4(listeners, upstreams, objects.access(), objects.relay()).await;
     let metrics = match admin::get(settings.admin, "/metrics") {
         Ok((true, text)) if text.contains("podnamed_build_info") => Ok(text),
         Ok(_) => Err("its reply is not podnamed's metrics".into()),
@@ -91,6 +96,7 @@ pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
         listeners,
         upstreams,
         access,
+        relay,
         metrics,
     }
 }
@@ -138,7 +144,9 @@ pub(super) async fn name(
     let mut leads = Vec::new();
     for reading in readings {
         let mut lead = objects.lead(&reading).await;
-        if let Lead::NotWatched { known } | Lead::NoWatch { known } = &mut lead {
+        if let Lead::NotWatched { known } | Lead::NoWatch { known } | Lead::NotRelayed { known } =
+            &mut lead
+        {
             *known = servers.cluster_dns_knows(&reading).await;
         }
         leads.push((reading, lead));

@@ -1,7 +1,6 @@
 //! Reads Services and EndpointSlices from where podnamed does, with no more than its Role allows.
 
 use std::slice;
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use kube::Client;
@@ -9,16 +8,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
+use super::PATIENCE;
+use super::relay::Relay;
 use crate::cluster::api::{Failure, Feed};
 use crate::cluster::{self, DEMO, Resource, file};
 use crate::config::{Selection, Settings, Source};
-use crate::doctor::facts::{Access, Lead};
+use crate::doctor::facts::{Access, Lead, RelayFault};
 use crate::doctor::objects::Object;
 use crate::doctor::search::Reading;
 use crate::input;
-use crate::zone::Scope;
-
-const PATIENCE: Duration = Duration::from_secs(5);
+use crate::zone::{Scope, is_label};
 
 pub(in crate::doctor) struct Objects {
     selection: Selection,
@@ -29,6 +28,7 @@ enum Backend {
     Cluster(Result<Client, String>),
     /// The Services and the slices of a file.
     File(Result<[Vec<Object>; 2], String>),
+    Relay(Box<Relay>),
     Nothing,
 }
 
@@ -37,7 +37,8 @@ impl Objects {
         let mut selection = settings.selection.or(Scope::All);
         let from_text = |text: &str| parse(text).map_err(|error| error.0);
         let backend = match &settings.source {
-            Source::Nothing | Source::Relay(_) => Backend::Nothing,
+            Source::Nothing => Backend::Nothing,
+            Source::Relay(address) => Backend::Relay(Relay::new(address, settings).into()),
             Source::Demo => Backend::File(from_text(DEMO)),
             Source::File(path) => {
                 let text = input::read(path, file::MAX_SIZE).map_err(|error| error.0);
@@ -73,6 +74,13 @@ impl Objects {
         Some(tries.await)
     }
 
+    pub async fn relay(&self) -> Option<Result<(), RelayFault>> {
+        match &self.backend {
+            Backend::Relay(relay) => Some(relay.check().await),
+            _ => None,
+        }
+    }
+
     pub async fn lead(&self, reading: &Reading) -> Lead {
         let Reading {
             namespace, service, ..
@@ -87,6 +95,18 @@ impl Objects {
             .any(|scope| scope.contains(namespace))
         {
             return Lead::NotWatched { known: false };
+        }
+        if let Backend::Relay(relay) = &self.backend {
+            if !is_label(namespace) || !is_label(service) {
+                return Lead::NoService(Vec::new());
+            }
+            return match relay.lead(namespace, service).await {
+                Ok(Lead::Service { .. }) if !self.selection.contains(namespace, service) => {
+                    Lead::NotSelected
+                }
+                Ok(lead) => lead,
+                Err(fault) => Lead::Unreadable(format!("the relay {fault}")),
+            };
         }
         let lead = async {
             let Some(found) = self
@@ -125,7 +145,7 @@ impl Objects {
         service: Option<&String>,
     ) -> Result<Vec<Object>, String> {
         match &self.backend {
-            Backend::Nothing => Ok(Vec::new()),
+            Backend::Nothing | Backend::Relay(_) => Ok(Vec::new()),
             Backend::Cluster(client) => {
                 let mut feeds = Feed::all(
                     &Scope::Namespace(namespace.into()),
