@@ -17,6 +17,8 @@ shared:
   replicas: 2
   # The Service's address, which clients are given. Empty lets Kubernetes choose.
   clusterIP: ""
+  # Serves sidecars that have --watch-from, on port 9154. It asks them for no credentials.
+  relay: true
   # How long a replaced pod goes on answering. Every node's kube-proxy must catch up in this time.
   drainSeconds: 20
   settings:
@@ -36,6 +38,7 @@ node:
   listen: [127.0.0.153]
   # The port of /metrics, /healthz and /readyz, on every address of the node.
   adminPort: 9153
+  # With `watch-from: <shared Service>.<namespace>.svc:9154` it follows the tier, and needs no ClusterRole.
   settings: {}
   resources:
     requests: {cpu: 10m, memory: 32Mi}
@@ -48,7 +51,8 @@ node:
 # Gives the sidecar to each new pod with the label podnamed/inject: "true". Needs MutatingAdmissionPolicy.
 injection:
   enabled: false
-  # Where the label counts. Every service account of each may list and watch its Services and EndpointSlices.
+  # Where the label counts. Every service account of each may list and watch its Services and EndpointSlices,
+  # unless the settings have watch-from or no-watch.
   namespaces: []
   settings: {}
 

@@ -22,6 +22,16 @@ pub fn deployment(ns: &Namespace) -> Manifest {
     prepare(ns, "erlang/deployment.yaml").edit("default.svc", &format!("{ns}.svc"))
 }
 
+/// The same with no token, as docs/erlang.md says.
+pub fn behind_relay(ns: &Namespace, relay: &str) -> Manifest {
+    let state = "- {name: PODNAMED_STATE_DIR";
+    let follow = format!("- {{name: PODNAMED_WATCH_FROM, value: '{relay}'}}\n            {state}");
+    (deployment(ns).edit(state, &follow)).edit(
+        "serviceAccountName: mesh",
+        "automountServiceAccountToken: false",
+    )
+}
+
 fn node_name(pod: &Pod) -> String {
     format!("app@{}.mesh.{}.svc.cluster.local", pod.name, pod.namespace)
 }

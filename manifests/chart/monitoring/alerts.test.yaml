@@ -62,6 +62,23 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'podnamed_watch_up{namespace="ill", pod="a"}', values: 0+0x10}
+      - {series: 'podnamed_subscriptions{namespace="ill", pod="a"}', values: 4+0x10}
+      - {series: 'podnamed_watch_up{namespace="also-ill", pod="a"}', values: 0+0x10}
+      - {series: 'podnamed_subscriptions{namespace="also-ill", pod="a"}', values: 0+0x10}
+      - {series: 'podnamed_watch_up{namespace="well", pod="a"}', values: 1+0x10}
+      - {series: 'podnamed_subscriptions{namespace="well", pod="a"}', values: 4+0x10}
+    alert_rule_test:
+      - {alertname: PodnamedWatchDown, eval_time: 6m}
+      - {alertname: PodnamedRelayDown, eval_time: 4m}
+      - alertname: PodnamedRelayDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The relay is out of reach, or has lost its own watch, for 2 of the pods that follow it."}
+
+  - interval: 1m
+    input_series:
       - {series: 'podnamed_services_let_go{namespace="ill", pod="a"}', values: 3+0x10}
       - {series: 'podnamed_services_let_go{namespace="ill", pod="b"}', values: 3+0x10}
       - {series: 'podnamed_services_let_go{namespace="well", pod="a"}', values: 0+0x10}

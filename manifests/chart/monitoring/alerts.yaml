@@ -28,11 +28,18 @@ groups:
         annotations:
           summary: "The upstream {{ $labels.upstream }} is failing questions from {{ $labels.namespace }}."
       - alert: PodnamedWatchDown
-        expr: count by (namespace) (podnamed_watch_up == 0)
+        expr: count by (namespace) (podnamed_watch_up == 0 unless podnamed_subscriptions)
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The watch of the API server is down in {{ $value }} of the pods in {{ $labels.namespace }}."
+      # The relay serves every namespace, so this one covers the cluster.
+      - alert: PodnamedRelayDown
+        expr: count(podnamed_watch_up == 0 and podnamed_subscriptions)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The relay is out of reach, or has lost its own watch, for {{ $value }} of the pods that follow it."
       - alert: PodnamedServicesLetGo
         expr: max by (namespace) (podnamed_services_let_go) > 0
         for: 5m

@@ -1,10 +1,11 @@
 {{/* The sidecar and its volumes, as `podnamed inject --wiring mount` writes them. A test holds the two equal. */}}
 {{- define "podnamed.sidecar" -}}
 {{- $given := .Values.injection.settings | default dict }}
-{{- $watches := not (get $given "no-watch") }}
+{{- $holds := not (get $given "no-watch") }}
+{{- $watches := and $holds (not (get $given "watch-from")) }}
 {{- $endpoints := get $given "max-endpoints" | default 20000 }}
 {{- $settings := set (omit $given "upstream") "write-resolv-conf" "/var/lib/podnamed/resolv.conf" }}
-{{- if $watches }}
+{{- if $holds }}
 {{- $settings = merge $settings (dict "state-dir" "/var/lib/podnamed" "max-endpoints" $endpoints) }}
 {{- end }}
 container:
@@ -13,7 +14,7 @@ container:
   args: [serve]
   restartPolicy: Always
   env: {{- include "podnamed.env" $settings | nindent 4 }}
-    {{- if $watches }}
+    {{- if $holds }}
     {{- include "podnamed.location" . | nindent 4 }}
     {{- end }}
   ports:

@@ -17,9 +17,19 @@ namespace: {{ .root.Release.Namespace | quote }}
 labels: {{- include "podnamed.server.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Empty unless the part takes its Services from a relay, and so needs no permission. */}}
+{{- define "podnamed.server.follows" -}}
+{{ get ((get .root.Values .part).settings | default dict) "watch-from" }}
+{{- end }}
+
 {{- define "podnamed.server.pod" -}}
 {{- $values := get .root.Values .part -}}
+{{- if include "podnamed.server.follows" . -}}
+serviceAccountName: default
+automountServiceAccountToken: false
+{{- else -}}
 serviceAccountName: {{ include "podnamed.name" .root }}
+{{- end }}
 enableServiceLinks: false
 {{- with .root.Values.imagePullSecrets }}
 imagePullSecrets:
@@ -55,7 +65,9 @@ volumeMounts:
 {{- end }}
 
 {{- define "podnamed.server.env" -}}
+{{- if not (include "podnamed.server.follows" .) -}}
 - {name: PODNAMED_ALL_NAMESPACES, value: "true"}
+{{ end -}}
 - {name: PODNAMED_STATE_DIR, value: /var/lib/podnamed}
 {{- include "podnamed.env" (get .root.Values .part).settings }}
 {{- end }}

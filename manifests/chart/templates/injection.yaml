@@ -6,6 +6,9 @@
 {{- if and (get $settings "no-watch") (get $settings "authoritative") }}
 {{- fail "injection.settings has both no-watch and authoritative, which needs a watch; remove one" }}
 {{- end }}
+{{- if and (get $settings "no-watch") (get $settings "watch-from") }}
+{{- fail "injection.settings has both no-watch and watch-from; remove one" }}
+{{- end }}
 {{- $name := print (include "podnamed.name" .) "-injection" }}
 {{- $sidecar := include "podnamed.sidecar" . | fromYaml }}
 {{- $obstacles := include "podnamed.obstacles" . | fromYaml }}
@@ -88,7 +91,7 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
-{{- if not (get $settings "no-watch") }}
+{{- if not (or (get $settings "no-watch") (get $settings "watch-from")) }}
 {{- range .Values.injection.namespaces }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,5 @@
-{{- if or .Values.shared.enabled .Values.node.enabled }}
+{{- $nodeFollows := include "podnamed.server.follows" (dict "root" . "part" "node") }}
+{{- if or .Values.shared.enabled (and .Values.node.enabled (not $nodeFollows)) }}
 {{- $name := include "podnamed.name" . }}
 apiVersion: v1
 kind: ServiceAccount

@@ -1,5 +1,8 @@
 {{- if .Values.shared.enabled }}
 {{- $shared := dict "root" . "part" "shared" }}
+{{- if include "podnamed.server.follows" $shared }}
+{{- fail "shared.settings has watch-from, but the shared tier is the one that watches; give it to node or injection" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "podnamed.server.metadata" $shared | nindent 2 }}
@@ -36,11 +39,17 @@ spec:
             - {name: POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
             - {name: PODNAMED_LISTEN, value: "127.0.0.1,$(POD_IPS)"}
             - {name: PODNAMED_DRAIN, value: {{ .Values.shared.drainSeconds }}s}
+            {{- if .Values.shared.relay }}
+            - {name: PODNAMED_RELAY, value: "[::]:9154"}
+            {{- end }}
             {{- include "podnamed.server.env" $shared | nindent 12 }}
           ports:
             - {name: dns, containerPort: 53, protocol: UDP}
             - {name: dns-tcp, containerPort: 53, protocol: TCP}
             - {name: podnamed, containerPort: 9153}
+            {{- if .Values.shared.relay }}
+            - {name: relay, containerPort: 9154}
+            {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -57,6 +66,9 @@ spec:
   ports:
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
+    {{- if .Values.shared.relay }}
+    - {name: relay, port: 9154}
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -3,6 +3,7 @@
 mod injection;
 mod monitoring;
 mod node;
+mod relay;
 mod shared;
 mod values;
 
@@ -31,6 +32,11 @@ impl<'a> Release<'a> {
     /// The name of a part's objects.
     fn name(&self, part: &str) -> String {
         format!("{}-podnamed-{part}", self.0)
+    }
+
+    /// What `--watch-from` takes.
+    fn relay(&self) -> String {
+        format!("{}.{}.svc:9154", self.name("shared"), self.0)
     }
 }
 

@@ -29,7 +29,8 @@ fn every_query_gets_series_from_a_real_prometheus() {
     );
     let _release = Release::install(&ns, &values);
     let pod = &ns.ready_pods("app.kubernetes.io/component=shared", 1)[0];
-    let prometheus = Prometheus::scraping(pod);
+    let follower = Server::start(&format!("--watch-from {}:9154", pod.ip));
+    let prometheus = Prometheus::scraping(pod, &follower);
 
     // A series appears on first use, so make each thing happen once: a reply, a retry, a failure, a limit.
     dig(&format!("@{} www.example.test", pod.ip)).unwrap();
@@ -111,7 +112,7 @@ struct Prometheus {
 impl Prometheus {
     /// Debian's Prometheus has no Kubernetes discovery and the lab no Prometheus Operator, so
     /// this follows the PodMonitor to the pod in their place.
-    fn scraping(pod: &Pod) -> Self {
+    fn scraping(pod: &Pod, follower: &Server) -> Self {
         let endpoint = &rendered("podMonitor")["spec"]["podMetricsEndpoints"][0];
         let by_name = format!(
             "jsonpath={{..ports[?(@.name=={})].containerPort}}",
@@ -125,7 +126,10 @@ impl Prometheus {
         let config = json!({"scrape_configs": [{
             "job_name": "podMonitor",
             "scrape_interval": "1s",
-            "static_configs": [{"targets": [target], "labels": {"namespace": pod.namespace, "pod": pod.name}}],
+            "static_configs": [
+                {"targets": [target], "labels": {"namespace": pod.namespace, "pod": pod.name}},
+                {"targets": [format!("{}:9153", follower.ip)], "labels": {"namespace": "node"}},
+            ],
             "relabel_configs": Vec::from_iter(relabelings),
         }]});
 

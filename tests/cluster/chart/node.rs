@@ -13,7 +13,7 @@ metadata: {name: heketi, namespace: heketi}
 spec: {ports: [{port: 8080}]}";
 
 #[test]
-fn a_pod_on_the_hosts_network_resolves_a_service() {
+fn a_pod_on_the_hosts_network_resolves_a_service_by_a_watch_or_the_relay() {
     let ns = Namespace::with_pod_security("node", "privileged");
     kubectl("apply -f -").stdin(HEKETI).run();
     let heketi = kubectl("-n heketi get service heketi -o jsonpath={.spec.clusterIP}").run();
@@ -30,8 +30,8 @@ fn a_pod_on_the_hosts_network_resolves_a_service() {
     resolve(name).unwrap_err();
 
     // The lab's DNS has port 53 of the node's address, and other tests have port 9153 on loopback.
-    let values = "node: {enabled: true, listen: [127.0.0.153, '$(NODE_IP):5300'], adminPort: 9154}";
-    let _release = Release::install(&ns, values);
+    let node = "enabled: true, listen: [127.0.0.153, '$(NODE_IP):5300'], adminPort: 9154";
+    let release = Release::install(&ns, &format!("node: {{{node}}}"));
     ns.ready_pods("app.kubernetes.io/component=node", 2);
     eventually_eq("the Service resolves", heketi.as_str(), || resolve(name));
     assert_eq!(resolve("www.example.test").unwrap(), "192.0.2.1");
@@ -40,13 +40,30 @@ fn a_pod_on_the_hosts_network_resolves_a_service() {
         "{apiVersion: v1, kind: Service, metadata: {name: agents},
           spec: {clusterIP: None, selector: {app.kubernetes.io/component: node}}}",
     );
+    assert_each_node_answers(&ns, name, &heketi);
+
+    release.upgrade(&format!(
+        "shared: {{enabled: true, replicas: 1, drainSeconds: 0}}\n\
+         node: {{{node}, settings: {{watch-from: '{}'}}}}",
+        release.relay()
+    ));
+    ns.rollout(&format!("daemonset/{}", release.name("node")));
+    assert_each_node_answers(&ns, name, &heketi);
+    let tier = &ns.ready_pods("app.kubernetes.io/component=shared", 1)[0];
+    eventually_eq("both nodes follow the tier", 2.0, || {
+        tier.metric("podnamed_relay_subscribers")
+    });
+    let pods = ns.kubectl("get pods -o json -l app.kubernetes.io/component=node");
+    assert!(!pods.run().contains("serviceAccountToken"));
+}
+
+fn assert_each_node_answers(ns: &Namespace, name: &str, address: &str) {
     for node in [NODE_IP, SECOND_NODE_IP] {
+        let ask = |name: &str| dig(&format!("@{node} -p 5300 {name}"));
         eventually_eq("it knows its node", [node], || {
-            dig(&format!("@{node} -p 5300 {}", ns.fqdn("same.node.agents")))
+            ask(&ns.fqdn("same.node.agents"))
         });
-        eventually_eq("the node's address answers", [heketi.as_str()], || {
-            dig(&format!("@{node} -p 5300 {name}"))
-        });
+        eventually_eq("the node's address answers", [address], || ask(name));
         let metrics = http_get(&format!("http://{node}:9154/metrics")).unwrap();
         assert!(metrics.contains(r#"source="zone""#), "{metrics}");
     }

@@ -26,6 +26,11 @@ fn each_part_comes_alone() {
         ("{}", ""),
         ("shared: {enabled: true}", "ClusterRole ClusterRoleBinding Deployment PodDisruptionBudget Service ServiceAccount"),
         ("node: {enabled: true}", "ClusterRole ClusterRoleBinding DaemonSet ServiceAccount"),
+        ("node: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "DaemonSet"),
+        (
+            "injection: {enabled: true, namespaces: [shop], settings: {watch-from: '[fd00::1]:9154'}}",
+            "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+        ),
         ("monitoring: {podMonitor: true}", "PodMonitor"),
         ("monitoring: {alerts: true}", "PrometheusRule"),
         ("monitoring: {dashboard: true}", "ConfigMap"),
@@ -43,6 +48,14 @@ fn each_part_comes_alone() {
 }
 
 #[test]
+fn the_relay_can_be_turned_off() {
+    for relays in [true, false] {
+        let objects = render(&format!("shared: {{enabled: true, relay: {relays}}}"));
+        assert_eq!(json!(objects.unwrap()).to_string().contains("9154"), relays);
+    }
+}
+
+#[test]
 fn a_wrong_value_is_refused_by_name() {
     #[rustfmt::skip]
     let cases = [
@@ -56,6 +69,12 @@ fn a_wrong_value_is_refused_by_name() {
         ("injection: {enabled: true}", "injection.namespaces is empty"),
         ("injection: {settings: {route: corp.example}}", "/injection/settings/route"),
         ("injection: {settings: {publish-unready: [web.shop]}}", "/injection/settings/publish-unready"),
+        ("node: {settings: {watch-from: 'http://tier.test'}}", "/node/settings/watch-from"),
+        ("shared: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "the one that watches"),
+        (
+            "injection: {enabled: true, namespaces: [shop], settings: {no-watch: true, watch-from: 'tier.test:9154'}}",
+            "both no-watch and watch-from",
+        ),
         ("monitoring: {podmonitor: true}", "'podmonitor' not allowed"),
     ];
     for (values, expected) in cases {
@@ -112,7 +131,7 @@ fn settings_become_variables_that_keep_their_text() {
     let objects = render(
         "shared:
   enabled: true
-  settings: {max-endpoints: 1000000, ttl: 0, log-queries: false, upstream: [10.0.0.2, '[fd00::2]:53']}",
+  settings: {max-endpoints: 1000000, ttl: 0, log-queries: false, upstream: [10.0.0.2, '[fd00::2]:53', 'udp://10.0.0.3', 'tls://10.0.0.4#dns.test'], route: 'a.test=tls://10.0.0.4#dns.test'}",
     );
     let objects = objects.unwrap();
     let deployment = objects.iter().find(|it| it["kind"] == "Deployment");
@@ -121,7 +140,11 @@ fn settings_become_variables_that_keep_their_text() {
         ("PODNAMED_MAX_ENDPOINTS", "1000000"),
         ("PODNAMED_TTL", "0"),
         ("PODNAMED_LOG_QUERIES", "false"),
-        ("PODNAMED_UPSTREAM", "10.0.0.2,[fd00::2]:53"),
+        (
+            "PODNAMED_UPSTREAM",
+            "10.0.0.2,[fd00::2]:53,udp://10.0.0.3,tls://10.0.0.4#dns.test",
+        ),
+        ("PODNAMED_ROUTE", "a.test=tls://10.0.0.4#dns.test"),
     ] {
         let variable = json!({"name": name, "value": value});
         assert!(items(env).contains(&variable), "no {variable} in {env}");

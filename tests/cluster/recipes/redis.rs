@@ -15,11 +15,11 @@ pub fn cluster(ns: &Namespace) -> Vec<Pod> {
     ns.ready_pods("app=redis", 3)
 }
 
-/// Stores a value on each node from the container `redis` of `client`, entering by one of them.
-pub fn assert_redirects_are_followed(client: &Pod, ns: &Namespace, nodes: &[Pod]) {
+/// Stores a value on each node from a container of `client`, entering by one of them.
+pub fn assert_redirects_are_followed(client: &Pod, container: &str, ns: &Namespace, nodes: &[Pod]) {
     let name = |pod: &Pod| format!("{}.{}", pod.name, ns.fqdn("redis"));
     let cli = |words: String| {
-        let cli = client.exec("redis", "redis-cli -h").arg(name(&nodes[0]));
+        let cli = client.exec(container, "redis-cli -h").arg(name(&nodes[0]));
         cli.args(&words).try_run()
     };
     let others = BTreeSet::from_iter(nodes[1..].iter().map(|pod| name(pod) + ":6379"));
@@ -41,5 +41,5 @@ pub fn assert_redirects_are_followed(client: &Pod, ns: &Namespace, nodes: &[Pod]
 fn a_client_follows_redirects_to_pod_names() {
     let ns = Namespace::new("redis");
     let nodes = cluster(&ns);
-    assert_redirects_are_followed(&nodes[0], &ns, &nodes);
+    assert_redirects_are_followed(&nodes[0], "redis", &ns, &nodes);
 }
