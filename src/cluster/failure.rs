@@ -70,6 +70,6 @@ impl Failure {
 
 impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
-        Garbled(error.to_string()).into()
+        Garbled::from(error).into()
     }
 }

@@ -15,6 +15,12 @@ const KEPT_BUFFER_BYTES: usize = 32 << 10;
 #[error("{0}")]
 pub(crate) struct Garbled(pub String);
 
+impl From<serde_json::Error> for Garbled {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 /// The bytes of a message that is not whole yet.
 #[derive(Default)]
 struct Partial(Vec<u8>);
@@ -154,7 +160,7 @@ impl ListReader {
         match self {
             Self::Json(list) => serde_json::from_slice(list.frame())
                 .map(|page: Page| page.metadata)
-                .map_err(|error| Garbled(error.to_string())),
+                .map_err(Garbled::from),
             Self::Protobuf(list) => (list.metadata)
                 .filter(|_| list.place == Place::Envelope && list.partial.0.is_empty())
                 .ok_or_else(|| Garbled("the list is cut short".into())),

@@ -141,7 +141,7 @@ impl StateFile {
         let unreadable = |error| Error(format!("cannot read it: {error}"));
         while let chunk @ [_, ..] = text.fill_buf().map_err(unreadable)? {
             let add = |item: &[u8]| {
-                let item = serde_json::from_slice(item).map_err(|it| Garbled(it.to_string()))?;
+                let item = serde_json::from_slice(item)?;
                 reader.add(item, None, 0).map_err(Garbled)
             };
             list.read(chunk, add)

@@ -85,7 +85,7 @@ impl Client {
         loop {
             let began = Instant::now();
             let Err(failure) = self.converse(locator, target).await;
-            if self.follower.has_been_greeted() && began.elapsed() >= HEALTHY {
+            if self.follower.watching().is_some() && began.elapsed() >= HEALTHY {
                 backoff = Backoff::FRESH;
             }
             self.disconnect(matches!(failure, Failure::Trouble(Trouble::Silent)));

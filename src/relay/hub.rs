@@ -1,16 +1,17 @@
 //! A relay's subscribers: who follows which Service, and whose turn it is to be written to.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use tracing::warn;
 
-use super::protocol::{Bookmark, Change, Heartbeat, Line, Request, Subscribe, write_line};
-use super::subscription::{Outgoing, Subscription};
+use super::protocol::{Bookmark, Change, Line, Request, Subscribe, write_line};
+use super::subscriber::{BYTES_FOR_A_CONNECTION, Subscriber, greediest};
+use super::subscription::Subscription;
 pub(crate) use super::topic::SubscriberId;
 use super::topic::{Encoded, Topic};
 use crate::cluster::catalog::Catalog;
@@ -20,13 +21,10 @@ use crate::metrics::{Bound, Metrics};
 use crate::throttle::Throttle;
 use crate::zone::Id;
 
-/// A quiet connection gets a heartbeat this often.
-pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// Lines are gathered up to this size for one write.
 const WRITE_BYTES: usize = 16 << 10;
 
-// What counts against `--relay-memory`, beside the lines that a subscriber has not taken yet.
-const BYTES_FOR_A_CONNECTION: usize = 16 << 10;
+// What counts against `--relay-memory`, beside a connection and the lines that it has not taken yet.
 const BYTES_FOR_A_SUBSCRIPTION: usize = 512;
 const BYTES_FOR_A_DIGEST: usize = 48;
 
@@ -41,22 +39,6 @@ pub(crate) struct Hub {
     max_bytes: usize,
     complaints: Throttle,
     metrics: Arc<Metrics>,
-}
-
-struct Subscriber {
-    address: IpAddr,
-    node: Option<Box<str>>,
-    /// Each with its bytes.
-    subscriptions: BTreeMap<Id, (Subscription, usize)>,
-    /// The Services that may have changed, each once, in turn.
-    due: VecDeque<Id>,
-    /// The rest of the Service whose turn it is.
-    outgoing: std::vec::IntoIter<Outgoing>,
-    heartbeat: Option<Heartbeat>,
-    written: Instant,
-    unwritten_bytes: usize,
-    bytes: usize,
-    waker: Option<Waker>,
 }
 
 impl Hub {
@@ -79,18 +61,7 @@ impl Hub {
     /// The subscriber may be gone again at once, if there is no room for it.
     pub fn connect(&mut self, address: IpAddr, now: Instant) -> SubscriberId {
         self.last_id += 1;
-        let subscriber = Subscriber {
-            address,
-            node: None,
-            subscriptions: BTreeMap::new(),
-            due: VecDeque::new(),
-            outgoing: Default::default(),
-            heartbeat: None,
-            written: now,
-            unwritten_bytes: 0,
-            bytes: 0,
-            waker: None,
-        };
+        let subscriber = Subscriber::new(address, now);
         self.subscribers.insert(self.last_id, subscriber);
         self.metrics.relay_subscribers().inc();
         self.charge(self.last_id, 0, BYTES_FOR_A_CONNECTION, now);
@@ -281,7 +252,7 @@ impl Hub {
             self.bytes = self.bytes - before + after;
         }
         while self.bytes > self.max_bytes
-            && let Some((client, victim)) = self.greediest(id)
+            && let Some((client, victim)) = greediest(&self.subscribers, id)
         {
             self.metrics.dropped(Bound::RelayMemory);
             if self.complaints.allows(now) {
@@ -289,60 +260,6 @@ impl Hub {
             }
             self.disconnect(victim);
         }
-    }
-
-    /// The largest connection of the address that holds most. If none stands out, the relay is
-    /// simply full, and whoever asks for more must go elsewhere.
-    fn greediest(&self, asker: SubscriberId) -> Option<(IpAddr, SubscriberId)> {
-        let mut by_address = HashMap::<_, usize>::default();
-        for subscriber in self.subscribers.values() {
-            *by_address.entry(subscriber.address).or_default() += subscriber.bytes;
-        }
-        let average = self.bytes / by_address.len().max(1);
-        let (&address, &bytes) = by_address.iter().max_by_key(|&(_, bytes)| bytes)?;
-        if let Some(own) = self.subscribers.get(&asker).map(|it| it.address)
-            && own != address
-            && bytes < 2 * by_address[&own].max(average.min(2 * BYTES_FOR_A_CONNECTION))
-        {
-            return Some((own, asker));
-        }
-        (self
-            .subscribers
-            .iter()
-            .filter(|(_, it)| it.address == address))
-        // One that has not even sent its request goes before one of the usual size.
-        .max_by_key(|&(id, it)| (it.bytes << u8::from(it.heartbeat.is_none()), id))
-        .map(|(&id, _)| (address, id))
-    }
-}
-
-impl Subscriber {
-    fn wants_endpoints(&self, service: &Id) -> bool {
-        (self.subscriptions.get(service)).is_some_and(|(it, _)| it.endpoints)
-    }
-
-    fn make_due(&mut self, service: &Id) {
-        if let Some((subscription, _)) = self.subscriptions.get_mut(service)
-            && !std::mem::replace(&mut subscription.is_due, true)
-        {
-            self.due.push_back(service.clone());
-            self.wake();
-        }
-    }
-
-    fn wake(&self) {
-        self.waker.iter().for_each(Waker::wake_by_ref);
-    }
-
-    /// `None` unless one is due.
-    fn next_heartbeat(&self, watching: bool, catalog: &Catalog, now: Instant) -> Option<Heartbeat> {
-        let zone = self.node.as_deref().and_then(|node| catalog.zone_of(node));
-        let is_known = (self.heartbeat.as_ref())
-            .is_some_and(|it| (it.watching, it.zone.as_deref()) == (watching, zone));
-        (!is_known || now >= self.written + HEARTBEAT_INTERVAL).then(|| Heartbeat {
-            watching,
-            zone: zone.map(Box::from),
-        })
     }
 }
 

@@ -4,11 +4,14 @@
 //! `server` and `client` add those. `docs/relay.md` describes the protocol.
 
 mod client;
+mod followed;
 pub(crate) mod follower;
 pub(crate) mod hub;
+mod link;
 mod locate;
 pub(crate) mod protocol;
 mod server;
+mod subscriber;
 mod subscription;
 mod topic;
 mod wants;

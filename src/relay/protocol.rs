@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -13,6 +14,8 @@ use crate::cluster::tracked::Versions;
 use crate::zone::{Coverage, Id};
 
 pub(crate) const PATH: &str = "/v1/watch";
+/// A quiet connection gets a heartbeat this often.
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// The longest line that a sidecar may send.
 pub(super) const MAX_REQUEST_BYTES: usize = 8 << 10;
 
@@ -122,7 +125,7 @@ pub(super) fn write_line(out: &mut Vec<u8>, line: &impl Serialize) {
 }
 
 /// Up to 49 days, which is as good as for ever.
-pub(super) fn milliseconds(duration: std::time::Duration) -> u32 {
+pub(super) fn milliseconds(duration: Duration) -> u32 {
     duration.as_millis().try_into().unwrap_or(u32::MAX)
 }
 

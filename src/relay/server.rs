@@ -235,7 +235,7 @@ impl Connection {
             let mut count = 0;
             let each = |line: &[u8]| {
                 count += 1;
-                self.request(serde_json::from_slice(line).map_err(|it| Garbled(it.to_string()))?);
+                self.request(serde_json::from_slice(line)?);
                 Ok::<_, Garbled>(())
             };
             lines.read(&chunk, each).map_err(io::Error::other)?;

@@ -7,6 +7,8 @@ mod lookup;
 mod objects;
 mod reconcile;
 mod records;
+mod rules;
+mod scope;
 mod service;
 mod shared;
 mod slice;
@@ -14,112 +16,20 @@ mod subscriptions;
 mod topology;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::hash::BuildHasher;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use hickory_proto::rr::Name;
-
 pub(crate) use basis::Basis;
 pub(crate) use labels::is_label;
 pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
+pub(crate) use rules::Rules;
+pub(crate) use scope::{Scope, Standing};
 pub(crate) use service::{Objects, Service};
 pub(crate) use shared::SharedZone;
 pub(crate) use slice::{Port, Ports, Row, Slice, SliceBuilder};
 pub(crate) use subscriptions::{Coverage, Presence, Want};
 pub(crate) use topology::Location;
-
-/// The settings that shape the records.
-#[derive(Clone, Debug)]
-pub(crate) struct Rules {
-    pub domain: Name,
-    pub ttl: u32,
-    /// The only Services to hold. Empty for all.
-    pub services: Vec<String>,
-    /// Whether each Service is fetched from a relay when it is first asked about.
-    pub on_demand: bool,
-    pub endpoint_names: EndpointNames,
-    pub unready_names: bool,
-    pub publish_unready: Vec<ServicePattern>,
-    /// As the settings give it.
-    pub location: Location,
-    pub authoritative: bool,
-    pub prefer_upstream: bool,
-    /// The most records that one answer is made from.
-    pub max_records: usize,
-}
-
-impl Rules {
-    /// Twice what any message can carry. More would cost one query megabytes.
-    pub const MAX_RECORDS: usize = 8192;
-
-    pub fn selects(&self, service: &Id) -> bool {
-        self.services.is_empty() || self.services.iter().any(|name| name == service.name())
-    }
-
-    /// A name below the cluster domain, unless it would be too long for DNS.
-    fn name<'a>(&'a self, labels: impl IntoIterator<Item = &'a str>) -> Option<Name> {
-        Name::from_labels(labels.into_iter().map(str::as_bytes).chain(&self.domain)).ok()
-    }
-}
-
-/// A part of the cluster that is listed and watched as one.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Scope {
-    All,
-    Namespace(String),
-    /// From a relay, for as long as questions need it.
-    Service(Id),
-}
-
-impl Scope {
-    /// `None` for all.
-    pub fn namespace(&self) -> Option<&str> {
-        match self {
-            Self::All => None,
-            Self::Namespace(namespace) => Some(namespace),
-            Self::Service(service) => Some(service.namespace()),
-        }
-    }
-
-    pub fn service(&self) -> Option<&Id> {
-        match self {
-            Self::Service(service) => Some(service),
-            Self::All | Self::Namespace(_) => None,
-        }
-    }
-
-    pub fn holds(&self, service: &Id) -> bool {
-        self.service()
-            .map_or_else(|| self.contains(service.namespace()), |own| own == service)
-    }
-
-    pub fn contains(&self, namespace: &str) -> bool {
-        self.namespace().is_none_or(|own| own == namespace)
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.service() {
-            Some(service) => service.fmt(f),
-            None => f.write_str(self.namespace().unwrap_or("*")),
-        }
-    }
-}
-
-/// How far a scope's records can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Standing {
-    /// The first list is not in yet: SRV questions wait for it.
-    Awaited,
-    Current,
-    /// The watch has been down for a while: cluster DNS comes first, except for SRV.
-    Doubted,
-    /// Too old, or never listed: cluster DNS comes first.
-    Expired,
-}
 
 /// What becomes of one Service.
 #[derive(Clone, Debug)]

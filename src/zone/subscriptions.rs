@@ -127,12 +127,12 @@ impl Zone {
             };
         };
         match (self.services.get(id), coverage.presence) {
+            _ if standing == Standing::Awaited => Sight::Wanted,
             (Some(service), _) => match service.spec.kind {
                 Kind::ClusterIp(_) if endpoints && !coverage.endpoints => wanted_unless(standing),
                 _ => Sight::Watched(standing),
             },
             (None, _) if self.is_let_go(id) => Sight::Elsewhere,
-            (None, _) if standing == Standing::Awaited => Sight::Wanted,
             (None, Presence::NoService | Presence::EmptyNamespace) => Sight::Watched(standing),
             (None, Presence::Held | Presence::NotHeld) => Sight::Elsewhere,
         }

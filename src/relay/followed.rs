@@ -1,0 +1,166 @@
+//! One Service that a sidecar follows: what it tells the relay, and what the replies mean for it.
+
+use std::time::{Duration, Instant};
+
+use super::protocol::{
+    Change, Has, MAX_REQUEST_BYTES, Report, Request, Subscribe, digest, milliseconds,
+};
+use crate::cluster::catalog::{Catalog, Event};
+use crate::cluster::encoding::Encoding;
+use crate::cluster::export;
+use crate::cluster::objects::{Resource, Update};
+use crate::cluster::store::Store;
+use crate::cluster::trust::Currency;
+use crate::metrics::Metrics;
+use crate::zone::{Coverage, Id, Presence, Scope};
+
+pub(super) struct Followed {
+    service: Id,
+    /// That of its subscription. 0 if there is none.
+    pub number: u64,
+    pub endpoints: bool,
+    pub state: State,
+    /// The relay was told that nothing is held, so its first changes replace all that is.
+    pub starts_empty: bool,
+}
+
+/// On the present connection.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum State {
+    Unanswered,
+    OutOfDate,
+    Current,
+}
+
+impl Followed {
+    pub fn new(service: Id, endpoints: bool) -> Self {
+        Self {
+            service,
+            number: 0,
+            endpoints,
+            state: State::Unanswered,
+            starts_empty: true,
+        }
+    }
+
+    fn scope(&self) -> Scope {
+        Scope::Service(self.service.clone())
+    }
+
+    fn currency(&self, catalog: &Catalog) -> Currency {
+        (catalog.scopes().get(&self.scope())).map_or(Currency::Never, |it| it.trust.currency)
+    }
+
+    pub fn request(&self, has: Option<Has>) -> Request {
+        Request::Subscribe(Subscribe {
+            service: self.service.clone(),
+            subscription: self.number,
+            endpoints: self.endpoints,
+            has,
+        })
+    }
+
+    /// Begins anew with the relay, and tells it what need not be sent again.
+    pub fn subscribe(&mut self, number: u64, catalog: &Catalog, now: Instant) -> Request {
+        (self.number, self.state) = (number, State::Unanswered);
+        let (service, store) = (&self.service, catalog.store());
+        let versions_only = || {
+            let (versions, told) = catalog.scopes().get(&self.scope())?.versions?;
+            Some(Has {
+                versions,
+                age_milliseconds: milliseconds(now - told),
+                ..Has::default()
+            })
+        };
+        let with_objects = || {
+            let slices = store.held_slices(service).into_iter();
+            let digests = slices
+                .map(|(id, it)| (id.name().into(), digest(&export::slice(&id, service, &it))));
+            let request = self.request(Some(Has {
+                service: Some(digest(&export::service(service, store.held_spec(service)?))),
+                slices: digests.collect(),
+                ..versions_only()?
+            }));
+            (serde_json::to_vec(&request).ok()?.len() < MAX_REQUEST_BYTES).then_some(request)
+        };
+        let (full, bare) = (with_objects(), self.request(versions_only()));
+        self.starts_empty = full.is_none();
+        full.unwrap_or(bare)
+    }
+
+    /// `None` unless the object is one of this Service's.
+    pub fn update(
+        &self,
+        change: Change,
+        kind: &str,
+        object: &[u8],
+        metrics: &Metrics,
+    ) -> Option<Update> {
+        let resource = match kind {
+            "Service" => Resource::Services,
+            "EndpointSlice" => Resource::EndpointSlices,
+            _ => return None,
+        };
+        let namespace = self.service.namespace();
+        let update = match change {
+            Change::Deleted => resource.deletion(Encoding::Json.metadata(object).id(namespace)),
+            _ => Encoding::Json.usable(resource, object, namespace, metrics)?,
+        };
+        let is_own = match &update {
+            Update::Service(owner, _) | Update::Slice(_, Some((owner, _))) => {
+                *owner == self.service
+            }
+            Update::Slice(_, None) => true,
+        };
+        is_own.then_some(update)
+    }
+
+    /// What the relay's next changes apply to.
+    pub fn base(&self, catalog: &Catalog) -> Store {
+        match self.starts_empty {
+            true => catalog.store().for_relist(&self.scope()),
+            false => catalog.store().copy_of(&self.service),
+        }
+    }
+
+    pub fn commit(&mut self, report: Report, objects: Store, catalog: &mut Catalog, now: Instant) {
+        let stale = report
+            .stale_milliseconds
+            .map(|it| Duration::from_millis(it.into()));
+        let currency = stale.map_or(Currency::Now, |stale| {
+            // What it had from another replica may be newer than this one knows.
+            let until = now.checked_sub(stale).max(self.currency(catalog).ended());
+            until.map_or(Currency::Never, Currency::Until)
+        });
+        catalog.handle(Event::Snapshot(self.scope(), objects), now);
+        catalog.handle(Event::Covered(self.service.clone(), report.coverage), now);
+        catalog.handle(Event::Reached(self.scope(), report.versions), now);
+        catalog.handle(Event::Currency(self.scope(), currency), now);
+        self.state = match stale.is_some() && report.coverage.presence != Presence::NotHeld {
+            true => State::OutOfDate,
+            false => State::Current,
+        };
+        self.starts_empty = false;
+    }
+
+    /// The relay cannot vouch for it yet.
+    pub fn wait(&mut self, catalog: &mut Catalog, now: Instant) {
+        if self.currency(catalog) == Currency::Now {
+            catalog.handle(Event::Currency(self.scope(), Currency::Until(now)), now);
+        }
+        self.state = State::OutOfDate;
+    }
+
+    /// Leaves it to cluster DNS until the next connection.
+    pub fn abandon(&mut self, catalog: &mut Catalog, now: Instant) -> Request {
+        catalog.handle(Event::Snapshot(self.scope(), Store::new(0)), now);
+        catalog.handle(
+            Event::Covered(self.service.clone(), Coverage::default()),
+            now,
+        );
+        catalog.handle(Event::Currency(self.scope(), Currency::Now), now);
+        (self.number, self.state) = (0, State::Current);
+        let service = self.service.clone();
+        Request::Unsubscribe { service }
+    }
+}

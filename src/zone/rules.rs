@@ -1,0 +1,38 @@
+//! The settings that shape the records.
+
+use hickory_proto::rr::Name;
+
+use super::{EndpointNames, Id, Location, ServicePattern};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rules {
+    pub domain: Name,
+    pub ttl: u32,
+    /// The only Services to hold. Empty for all.
+    pub services: Vec<String>,
+    /// Whether each Service is fetched from a relay when it is first asked about.
+    pub on_demand: bool,
+    pub endpoint_names: EndpointNames,
+    pub unready_names: bool,
+    pub publish_unready: Vec<ServicePattern>,
+    /// As the settings give it.
+    pub location: Location,
+    pub authoritative: bool,
+    pub prefer_upstream: bool,
+    /// The most records that one answer is made from.
+    pub max_records: usize,
+}
+
+impl Rules {
+    /// Twice what any message can carry. More would cost one query megabytes.
+    pub const MAX_RECORDS: usize = 8192;
+
+    pub fn selects(&self, service: &Id) -> bool {
+        self.services.is_empty() || self.services.iter().any(|name| name == service.name())
+    }
+
+    /// A name below the cluster domain, unless it would be too long for DNS.
+    pub(super) fn name<'a>(&'a self, labels: impl IntoIterator<Item = &'a str>) -> Option<Name> {
+        Name::from_labels(labels.into_iter().map(str::as_bytes).chain(&self.domain)).ok()
+    }
+}
