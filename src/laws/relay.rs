@@ -9,6 +9,7 @@ use crate::cluster::trust::Currency;
 use crate::cluster::{DEMO, file};
 use crate::metrics::Metrics;
 use crate::relay::follower::Follower;
+use crate::relay::http::{Head, Part, RequestReader};
 use crate::relay::hub::Hub;
 use crate::zone::{Scope, Want};
 
@@ -37,6 +38,21 @@ fn sidecar(metrics: &Arc<Metrics>, now: Instant) -> (Follower, Catalog) {
     (follower, catalog)
 }
 
+/// The head, the body, and whether the request ended or was refused, when it comes in such pieces.
+fn as_http(bytes: &[u8], piece: usize) -> (Option<Head>, Vec<u8>, Option<bool>) {
+    let (mut reader, mut head, mut body) = (RequestReader::START, None, Vec::new());
+    for mut rest in bytes.chunks(piece) {
+        while let Some(part) = reader.next(&mut rest).transpose() {
+            match part {
+                Ok(Part::Head(it)) => head = Some(it),
+                Ok(Part::Body(text)) => body.extend_from_slice(text),
+                Ok(Part::End) | Err(_) => return (head, body, Some(part.is_ok())),
+            }
+        }
+    }
+    (head, body, None)
+}
+
 /// Whatever a relay is asked, it replies in lines that a sidecar can read, and then falls silent.
 /// Once the subscriber has gone, nothing is left of it.
 pub fn relay_requests(bytes: &[u8]) {
@@ -48,6 +64,7 @@ pub fn relay_requests(bytes: &[u8]) {
     let (mut follower, mut own) = sidecar(&metrics, now);
     let mut hub = Hub::new(32 << 10, metrics.clone());
     let id = hub.connect([127, 0, 0, 1].into(), now);
+    assert_eq!(as_http(bytes, usize::MAX), as_http(bytes, 1));
     for line in bytes.split(|&byte| byte == b'\n') {
         let Ok(request) = serde_json::from_slice(line) else {
             continue;
@@ -119,6 +136,38 @@ mod tests {
         }
         let zone = catalog.zone.read();
         assert_eq!((zone.services().len(), zone.own_zone()), (1, Some("eu-1a")));
+    }
+
+    #[test]
+    fn a_body_is_read_in_each_form_that_http_has() {
+        for (rest, body, ended) in [
+            ("\r\n", "", Some(true)),
+            ("Content-Length: 3\r\n\r\nabcdef", "abc", Some(true)),
+            (
+                "Transfer-Encoding: Chunked\r\n\r\n2;x=y\r\nab\r\nA\r\ncd",
+                "abcd",
+                None,
+            ),
+            (
+                "transfer-encoding: chunked\n\n1\r\na\r\n0\r\n\r\n",
+                "a",
+                Some(true),
+            ),
+            ("Transfer-Encoding: chunked\r\n\r\nzz\r\n", "", Some(false)),
+            ("Transfer-Encoding: gzip\r\n\r\n", "", Some(false)),
+            (
+                "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n",
+                "",
+                Some(false),
+            ),
+            (&"X: y\r\n".repeat(2000), "", Some(false)),
+        ] {
+            let request = format!("POST /v1/watch HTTP/1.1\r\n{rest}");
+            for piece in [1, 5, usize::MAX] {
+                let (_, read, outcome) = as_http(request.as_bytes(), piece);
+                assert_eq!((&*read, outcome), (body.as_bytes(), ended), "{rest:.60}");
+            }
+        }
     }
 
     #[test]

@@ -266,3 +266,42 @@ impl Hub {
 fn is_watching(catalog: &Catalog) -> bool {
     (catalog.scopes().values()).any(|watch| watch.trust.currency == Currency::Now)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_kept(hub: &mut Hub, id: SubscriberId) -> bool {
+        hub.keep_waking(id, Waker::noop())
+    }
+
+    fn hub_for(connections: usize) -> Hub {
+        Hub::new(
+            connections * BYTES_FOR_A_CONNECTION,
+            Arc::new(Metrics::new().unwrap()),
+        )
+    }
+
+    #[test]
+    fn an_address_with_many_connections_makes_room_for_the_others() {
+        let (mut hub, now) = (hub_for(10), Instant::now());
+        let greedy = Vec::from_iter((0..50).map(|_| hub.connect([10, 0, 0, 99].into(), now)));
+        let modest = Vec::from_iter((0..9).map(|host| hub.connect([10, 0, 0, host].into(), now)));
+        assert!(modest.into_iter().all(|id| is_kept(&mut hub, id)));
+        assert_eq!(
+            greedy
+                .into_iter()
+                .filter(|&id| is_kept(&mut hub, id))
+                .count(),
+            1
+        );
+    }
+
+    #[test]
+    fn a_relay_that_is_simply_full_turns_the_newcomer_away() {
+        let (mut hub, now) = (hub_for(10), Instant::now());
+        let all = Vec::from_iter((0..20).map(|host| hub.connect([10, 0, 0, host].into(), now)));
+        let kept = Vec::from_iter(all.iter().copied().filter(|&id| is_kept(&mut hub, id)));
+        assert_eq!(kept, all[..10]);
+    }
+}

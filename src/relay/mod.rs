@@ -6,6 +6,7 @@
 mod client;
 mod followed;
 pub(crate) mod follower;
+pub(crate) mod http;
 pub(crate) mod hub;
 mod link;
 mod locate;

@@ -1,29 +1,23 @@
 //! `--relay`: the hub over HTTP.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
-use std::future::{pending, poll_fn};
-use std::io;
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use futures_util::stream;
-use http_body_util::{BodyExt, Either, Full, StreamBody};
-use hyper::body::{Body, Bytes, Frame, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Method, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::body::Buf;
 use ipnet::IpNet;
 use socket2::SockRef;
+use tokio::io::AsyncWriteExt;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
-use tokio::task::spawn_local;
-use tokio::time::{sleep, sleep_until};
+use tokio::task::{spawn_local, yield_now};
+use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{debug, warn};
 
+use super::http::{self, Head, Part, RequestReader};
 use super::hub::{Hub, SubscriberId};
 use super::protocol::{MAX_REQUEST_BYTES, PATH, Request, Subscribe};
 use crate::cluster::Publisher;
@@ -38,8 +32,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// What waits in the kernel cannot be replaced by a later state, so it is kept small.
 const SEND_BUFFER_BYTES: usize = 64 << 10;
-/// The least that hyper takes.
-const HTTP_BUFFER_BYTES: usize = 8192;
+const READ_BYTES: usize = 8 << 10;
 /// A connection may send a request each millisecond, and save up for a burst.
 const TIME_FOR_A_REQUEST: Duration = Duration::from_millis(1);
 const BURST: Duration = Duration::from_secs(4);
@@ -54,6 +47,15 @@ struct Relay {
 struct Connection {
     relay: Rc<Relay>,
     id: SubscriberId,
+}
+
+/// What a subscriber sends.
+struct Input<'a> {
+    socket: ReadHalf<'a>,
+    http: RequestReader,
+    lines: Lines,
+    /// What came behind the head, before that was answered.
+    early: Vec<u8>,
 }
 
 pub(crate) fn serve(listener: TcpListener, settings: &Settings, publisher: Rc<Publisher>) {
@@ -86,8 +88,8 @@ impl Relay {
                     warn!(%client, "the relay refused a client; to serve it, list its range in --allow");
                 }
                 // It gets no place in the hub, so it is not waited for either.
-                _ = SockRef::from(&stream)
-                    .send(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n");
+                let refusal = http::refusal("403 Forbidden", "this client is not in --allow");
+                _ = SockRef::from(&stream).send(refusal.as_bytes());
                 continue;
             }
             let connection = Connection {
@@ -118,27 +120,10 @@ impl Relay {
 }
 
 impl Connection {
-    async fn serve(&self, stream: TcpStream) -> io::Result<()> {
+    async fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_send_buffer_size(SEND_BUFFER_BYTES)?;
         SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIMEOUT))?;
-        let (bodies, mut body) = mpsc::channel(1);
-        let service = service_fn(|request| {
-            let response = self.respond(request, &bodies);
-            async { Ok::<_, Infallible>(response) }
-        });
-        let http = http1::Builder::new()
-            .keep_alive(false)
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(HTTP_BUFFER_BYTES)
-            .serve_connection(TokioIo::new(stream), service);
-        let requests = async {
-            if let Some(body) = body.recv().await {
-                self.read_requests(body).await?;
-            }
-            pending().await
-        };
         let dropped = poll_fn(|task| {
             match self
                 .relay
@@ -153,51 +138,51 @@ impl Connection {
         tokio::select! {
             biased;
             () = dropped => Ok(()),
-            outcome = http => outcome.map_err(io::Error::other),
-            outcome = requests => outcome,
+            outcome = self.converse(&mut stream) => outcome,
         }
     }
 
-    fn respond(
-        &self,
-        request: hyper::Request<Incoming>,
-        bodies: &mpsc::Sender<Incoming>,
-    ) -> Response<impl Body<Data = Bytes, Error = tower::BoxError> + use<>> {
-        let (mut response, content_type) = match self.begin(&request) {
-            Ok(()) => (
-                Response::new(Either::Left(self.lines())),
-                "application/json",
-            ),
-            Err((status, why)) => {
-                let mut response = Response::new(Either::Right(Full::from(why + "\n")));
-                *response.status_mut() = status;
-                (response, "text/plain; charset=utf-8")
-            }
+    async fn converse(&self, stream: &mut TcpStream) -> io::Result<()> {
+        let (socket, mut output) = stream.split();
+        let mut input = Input {
+            socket,
+            http: RequestReader::START,
+            lines: Lines::new(MAX_REQUEST_BYTES),
+            early: Vec::new(),
         };
-        if response.status() == StatusCode::OK {
-            _ = bodies.try_send(request.into_body());
+        let head = timeout(HEAD_TIMEOUT, input.head()).await??;
+        let begun = head.map_err(|why| http::refusal("400 Bad Request", &why.0));
+        let takes_chunks = match begun.and_then(|head| self.begin(&head).map(|()| head)) {
+            Ok(head) => {
+                output.write_all(http::success(&head).as_bytes()).await?;
+                head.takes_chunks
+            }
+            Err(refusal) => return output.write_all(refusal.as_bytes()).await,
+        };
+        tokio::select! {
+            biased;
+            outcome = self.read_requests(&mut input) => outcome,
+            outcome = self.write_lines(&mut output, takes_chunks) => outcome,
         }
-        (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        response
     }
 
-    fn begin(&self, request: &hyper::Request<Incoming>) -> Result<(), (StatusCode, String)> {
-        if request.uri().path() != PATH {
+    /// The error is the reply.
+    fn begin(&self, head: &Head) -> Result<(), String> {
+        let (path, query) = head.target.split_once('?').unwrap_or((&head.target, ""));
+        if path != PATH {
             let fix = format!("this relay serves {PATH}?service=NAMESPACE/NAME");
-            return Err((StatusCode::NOT_FOUND, fix));
-        } else if !matches!(*request.method(), Method::GET | Method::POST) {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "use GET or POST".into()));
+            return Err(http::refusal("404 Not Found", &fix));
+        } else if !matches!(&*head.method, "GET" | "POST") {
+            return Err(http::refusal("405 Method Not Allowed", "use GET or POST"));
         }
-        let query = request.uri().query().unwrap_or_default();
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             match &*key {
                 "node" if value.len() <= 253 => {
                     self.relay.hub.borrow_mut().set_node(self.id, &value)
                 }
                 "service" => self.request(Request::Subscribe(Subscribe {
-                    service: value
-                        .parse()
-                        .map_err(|why| (StatusCode::BAD_REQUEST, why))?,
+                    service: (value.parse())
+                        .map_err(|why: String| http::refusal("400 Bad Request", &why))?,
                     subscription: 0,
                     endpoints: true,
                     has: None,
@@ -208,51 +193,98 @@ impl Connection {
         Ok(())
     }
 
-    /// hyper asks for more only when it has room, and so gets the latest state.
-    fn lines(&self) -> impl Body<Data = Bytes, Error = Infallible> + use<> {
-        let (relay, id) = (self.relay.clone(), self.id);
-        StreamBody::new(stream::poll_fn(move |task| {
-            let hub = &mut relay.hub.borrow_mut();
-            let lines = hub.next_lines(id, &relay.publisher.catalog(), Instant::now());
-            if lines.is_empty() {
-                hub.keep_waking(id, task.waker());
-                return Poll::Pending;
-            }
-            Poll::Ready(Some(Ok(Frame::data(lines.into()))))
-        }))
+    /// The hub is asked for more only when the socket has taken the last, and so gives the latest.
+    async fn write_lines(&self, output: &mut WriteHalf<'_>, in_chunks: bool) -> io::Result<()> {
+        loop {
+            // `serve` has left this task's waker with the hub.
+            let lines = poll_fn(|_| {
+                let (hub, catalog) = (
+                    &mut self.relay.hub.borrow_mut(),
+                    self.relay.publisher.catalog(),
+                );
+                match hub.next_lines(self.id, &catalog, Instant::now()) {
+                    lines if lines.is_empty() => Poll::Pending,
+                    lines => Poll::Ready(lines),
+                }
+            });
+            let lines = lines.await;
+            let (before, after) = match in_chunks {
+                true => (format!("{:x}\r\n", lines.len()), "\r\n"),
+                false => (String::new(), ""),
+            };
+            let mut chunk = before.as_bytes().chain(&lines[..]).chain(after.as_bytes());
+            output.write_all_buf(&mut chunk).await?;
+        }
     }
 
-    async fn read_requests(&self, mut body: Incoming) -> io::Result<()> {
-        let mut lines = Lines::new(MAX_REQUEST_BYTES);
+    /// Until the subscriber closes the connection.
+    async fn read_requests(&self, input: &mut Input<'_>) -> io::Result<()> {
         // Its requests are paid for up to this moment, less the burst.
         let mut paid_until = Instant::now();
+        let mut bytes = std::mem::take(&mut input.early);
         loop {
-            let frame = body.frame().await.transpose().map_err(io::Error::other)?;
-            let is_last = frame.is_none();
-            let chunk = frame.map_or(Bytes::from_static(b"\n"), |it| {
-                it.into_data().unwrap_or_default()
-            });
-            let mut count = 0;
-            let each = |line: &[u8]| {
+            let count = self.take_requests(input, bytes).map_err(io::Error::other)?;
+            let now = Instant::now();
+            paid_until = paid_until.max(now) + count.max(1) * TIME_FOR_A_REQUEST;
+            match paid_until > now + BURST {
+                true => sleep_until((paid_until - BURST).into()).await,
+                false => yield_now().await,
+            }
+            bytes = input.read().await?;
+        }
+    }
+
+    /// Returns how many there were.
+    fn take_requests(&self, input: &mut Input, bytes: Vec<u8>) -> Result<u32, Garbled> {
+        let (mut rest, mut count) = (&bytes[..], 0);
+        while let Some(part) = input.http.next(&mut rest)? {
+            let text = match part {
+                Part::Body(text) => text,
+                Part::Head(_) | Part::End => b"\n",
+            };
+            input.lines.read(text, |line| {
                 count += 1;
                 self.request(serde_json::from_slice(line)?);
                 Ok::<_, Garbled>(())
-            };
-            lines.read(&chunk, each).map_err(io::Error::other)?;
-            if is_last {
-                return Ok(());
-            }
-            let now = Instant::now();
-            paid_until = paid_until.max(now) + count.max(1) * TIME_FOR_A_REQUEST;
-            if paid_until > now + BURST {
-                sleep_until((paid_until - BURST).into()).await;
-            }
+            })?;
         }
+        Ok(count)
     }
 
     fn request(&self, request: Request) {
         let catalog = self.relay.publisher.catalog();
         (self.relay.hub.borrow_mut()).request(self.id, request, &catalog, Instant::now());
+    }
+}
+
+impl Input<'_> {
+    /// No buffer is held while it waits.
+    async fn read(&self) -> io::Result<Vec<u8>> {
+        loop {
+            self.socket.readable().await?;
+            let mut bytes = Vec::with_capacity(READ_BYTES);
+            match self.socket.try_read_buf(&mut bytes) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                Ok(_) => return Ok(bytes),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn head(&mut self) -> io::Result<Result<Head, Garbled>> {
+        loop {
+            let bytes = self.read().await?;
+            let mut rest = &bytes[..];
+            match self.http.next(&mut rest) {
+                Ok(Some(Part::Head(head))) => {
+                    self.early = rest.into();
+                    return Ok(Ok(head));
+                }
+                Ok(_) => {}
+                Err(why) => return Ok(Err(why)),
+            }
+        }
     }
 }
 

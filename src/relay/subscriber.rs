@@ -13,7 +13,7 @@ use super::topic::SubscriberId;
 use crate::cluster::catalog::Catalog;
 use crate::zone::Id;
 
-/// Mostly hyper's two buffers.
+/// Its task and its tables, and the longest request line that it may leave unfinished.
 pub(super) const BYTES_FOR_A_CONNECTION: usize = 16 << 10;
 
 pub(super) struct Subscriber {
@@ -92,13 +92,11 @@ pub(super) fn greediest(
     for subscriber in subscribers.values() {
         *by_address.entry(subscriber.address).or_default() += subscriber.bytes;
     }
-    let average = by_address.values().sum::<usize>() / by_address.len().max(1);
-    let (&address, &bytes) = by_address.iter().max_by_key(|&(_, bytes)| bytes)?;
-    if let Some(own) = subscribers.get(&asker).map(|it| it.address)
-        && own != address
-        && bytes < 2 * by_address[&own].max(average.min(2 * BYTES_FOR_A_CONNECTION))
-    {
-        return Some((own, asker));
+    let (&address, &most) = by_address.iter().max_by_key(|&(_, bytes)| bytes)?;
+    let of_the_others = by_address.values().sum::<usize>() - most;
+    let stands_out = most.saturating_mul(by_address.len() - 1) >= 2 * of_the_others;
+    if let (false, Some(own)) = (stands_out, subscribers.get(&asker)) {
+        return Some((own.address, asker));
     }
     (subscribers.iter().filter(|(_, it)| it.address == address))
         // One that has not even sent its request goes before one of the usual size.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use hickory_proto::rr::{Name, RecordType};
 
-use super::labels::undashed;
+use super::labels::{is_wildcard, undashed};
 use super::subscriptions::Sight;
 use super::{Id, Standing, Zone};
 use crate::answer::reversed_address;
@@ -18,6 +18,8 @@ pub(crate) struct Basis {
     standing: Option<Standing>,
     /// Whether the upstream is asked before any records of the zone are used.
     pub upstream_first: bool,
+    /// Whether the name is at or below a Service that does not exist, by a watch that is running.
+    pub is_absent: bool,
 }
 
 impl Basis {
@@ -25,6 +27,7 @@ impl Basis {
         objects: 0,
         standing: Some(Standing::Awaited),
         upstream_first: false,
+        is_absent: false,
     };
 
     /// Whether a running watch vouches for the zone's records.
@@ -36,6 +39,7 @@ impl Basis {
 impl Zone {
     /// Builds no record, so its cost does not follow the size of a Service.
     pub fn basis(&self, name: &Name, wanted: RecordType) -> Basis {
+        let mut is_absent = false;
         let (objects, standing) = match self.labels_below_domain(name).as_deref() {
             Some([below @ .., service, namespace, "svc"]) => {
                 let service = Id::new(namespace, service);
@@ -43,6 +47,10 @@ impl Zone {
                 let revision = *self.revisions.get(&service).unwrap_or(&self.last_removal);
                 let (sight, subscribed) = self.sight(&service, below);
                 let objects = revision.max(subscribed).max(self.last_relocation);
+                is_absent = matches!(sight, Sight::Watched(Standing::Current))
+                    && !self.knows_of(&service)
+                    && !is_wildcard(service.name())
+                    && !is_wildcard(namespace);
                 match sight {
                     Sight::Watched(standing) => (objects, Some(standing)),
                     Sight::Wanted => {
@@ -78,6 +86,7 @@ impl Zone {
             objects: standing.map_or(0, |_| objects),
             standing,
             upstream_first,
+            is_absent,
         }
     }
 

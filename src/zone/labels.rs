@@ -1,7 +1,6 @@
 //! The labels that an endpoint goes by below its Service.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
 use std::hash::BuildHasher;
 use std::net::IpAddr;
 
@@ -120,7 +119,22 @@ pub(super) fn kube_dns_hash(address: IpAddr) -> String {
 /// kube-dns hashes Go's default print of its record struct.
 fn hash_of(address: IpAddr) -> u32 {
     let mut hash = Fnv1a(0x811c_9dc5);
-    _ = write!(hash, "&{{{address} 0 10 10  false 30 0  }}");
+    hash.add(b"&{");
+    match address {
+        // Every row of a slice comes here, and `Display` would take several times as long.
+        IpAddr::V4(address) => {
+            for (before, octet) in [&b""[..], b".", b".", b"."]
+                .into_iter()
+                .zip(address.octets())
+            {
+                let digits = [octet / 100, octet / 10 % 10, octet % 10].map(|digit| b'0' + digit);
+                hash.add(before);
+                hash.add(&digits[usize::from(octet < 100) + usize::from(octet < 10)..]);
+            }
+        }
+        IpAddr::V6(address) => hash.add(address.to_string().as_bytes()),
+    }
+    hash.add(b" 0 10 10  false 30 0  }");
     hash.0
 }
 
@@ -142,11 +156,10 @@ fn parse_hash(label: &str) -> Option<u32> {
 
 struct Fnv1a(u32);
 
-impl Write for Fnv1a {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        for byte in text.bytes() {
+impl Fnv1a {
+    fn add(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
             self.0 = (self.0 ^ u32::from(byte)).wrapping_mul(0x0100_0193);
         }
-        Ok(())
     }
 }
