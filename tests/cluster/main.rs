@@ -14,3 +14,4 @@ mod recipes;
 mod scope;
 mod sidecar;
 mod specification;
+mod watch;

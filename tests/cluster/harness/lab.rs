@@ -126,16 +126,30 @@ impl Part {
     }
 }
 
+fn assert_alone() {
+    assert!(
+        thread::current().name().unwrap().contains("outage"),
+        "put \"outage\" in this test's name, so that it has the cluster to itself"
+    );
+}
+
+pub fn back_up_etcd() {
+    lab_script().arg("backup").run();
+}
+
+/// Back to the backup, with a restart of all but the pods.
+pub fn restore_etcd() {
+    assert_alone();
+    lab_script().arg("restore").run();
+}
+
 /// A part of the cluster is dead for as long as this lives. Dropping it waits until the part is back.
 #[must_use = "the outage ends when this is dropped"]
 pub struct Outage(Part);
 
 impl Outage {
     pub fn of(part: Part) -> Self {
-        assert!(
-            thread::current().name().unwrap().contains("outage"),
-            "put \"outage\" in this test's name, so that it has the cluster to itself"
-        );
+        assert_alone();
         lab_script().arg("stop").arg(part.name()).run();
         Self(part)
     }

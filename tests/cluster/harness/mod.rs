@@ -10,8 +10,8 @@ mod wait;
 
 pub use command::{Cmd, Running};
 pub use lab::{
-    CLUSTER_DNS, NODE_IP, Outage, Part, SECOND_NODE_IP, dig, helm, http_get, image, kubectl,
-    lab_log, make_image, podnamed, project_file,
+    CLUSTER_DNS, NODE_IP, Outage, Part, SECOND_NODE_IP, back_up_etcd, dig, helm, http_get, image,
+    kubectl, lab_log, make_image, podnamed, project_file, restore_etcd,
 };
 pub use manifest::Manifest;
 pub use namespace::Namespace;
