@@ -115,3 +115,41 @@ fn a_restart_of_the_tier_and_a_minute_without_it_change_no_answer() {
     mesh.kubectl("scale deployment/mesh --replicas 4").run();
     erlang::full_mesh(&mesh, 4);
 }
+
+#[test]
+fn after_an_outage_and_a_restore_of_etcd_the_records_go_back_too() {
+    let [system, home, abroad] = ["tier", "restore", "restore-far"].map(Namespace::new);
+    let release = tier(&system);
+    let image = image("glibc", &["/usr/bin/getent"]);
+    let clients = [
+        client(&home, &image, ""),
+        client(
+            &abroad,
+            &image,
+            &format!("--watch-from {}", release.relay()),
+        ),
+    ];
+    // Cluster DNS has no such name, so each answer is podnamed's own.
+    let assert_address = |address: &str| {
+        for client in &clients {
+            eventually_eq(&format!("{} has it", client.namespace), [address], || {
+                client.dig(&home.fqdn("pod-0.db"))
+            });
+        }
+    };
+    home.publish("db", &["10.9.0.1"]);
+    back_up_etcd();
+
+    // The restored cluster must not catch up with the watches' version while the test waits.
+    let filler =
+        |n| format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c{n}}}}}\n");
+    let fillers = String::from_iter((0..500).map(filler));
+    home.kubectl("create -f -").stdin(&fillers).run();
+    home.publish("db", &["10.9.0.2"]);
+    assert_address("10.9.0.2");
+
+    restore_etcd();
+    assert_address("10.9.0.1");
+    home.publish("db", &["10.9.0.3"]);
+    assert_address("10.9.0.3");
+}
