@@ -22,6 +22,8 @@ mod panics;
 mod relay;
 mod resolver;
 mod routes;
+#[cfg(test)]
+mod simulation;
 mod sys;
 mod throttle;
 mod transport;

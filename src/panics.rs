@@ -1,7 +1,7 @@
 //! A panic costs the query or the event that caused it, and never the process: after a restart
 //! or two, the kubelet's back-off leaves the whole pod without DNS.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, PanicHookInfo, catch_unwind};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -13,15 +13,17 @@ const RESTART_PAUSE: Duration = Duration::from_millis(100);
 
 /// Logs and counts every panic from now on, on any thread.
 pub(crate) fn report(panics: IntCounter) {
-    std::panic::set_hook(Box::new(move |panic| {
-        panics.inc();
-        error!(
-            thread = std::thread::current().name(),
-            place = panic.location().map(ToString::to_string),
-            why = panic.payload_as_str(),
-            "a bug in podnamed cost one query or event; please report it"
-        );
-    }));
+    std::panic::set_hook(Box::new(move |panic| record(panic, &panics)));
+}
+
+pub(crate) fn record(panic: &PanicHookInfo, panics: &IntCounter) {
+    panics.inc();
+    error!(
+        thread = std::thread::current().name(),
+        place = panic.location().map(ToString::to_string),
+        why = panic.payload_as_str(),
+        "a bug in podnamed cost one query or event; please report it"
+    );
 }
 
 /// `None` if `work` panicked. What it shares with later work must stay usable at every step.

@@ -32,7 +32,7 @@ pub fn manifest(text: &str) {
 }
 
 /// The defaults, with these variables and without this machine's resolv.conf.
-fn settings_with(variables: &[(&str, &str)]) -> Settings {
+pub(crate) fn settings_with(variables: &[(&str, &str)]) -> Settings {
     let variables = [("RESOLV_CONF", "/dev/null")].iter().chain(variables);
     let variables = variables.map(|(name, value)| (format!("PODNAMED_{name}"), value.to_string()));
     Settings::new(Given::default().with_variables(variables).unwrap()).unwrap()

@@ -5,6 +5,8 @@ mod connections;
 mod driver;
 mod sockets;
 mod tcp;
+#[cfg(test)]
+mod tests;
 mod udp;
 
 use std::io;

@@ -1,7 +1,7 @@
 //! Carries out the plans for one look-up, from its question to the end of its CNAME chain.
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::cache::Cache;
 use super::delivery::Served;
@@ -13,7 +13,7 @@ use super::upstreams::{Outcome, Quality, Upstreams};
 use super::waiting::{Awaited, Lookup};
 use super::work::Work;
 use crate::metrics::Source;
-use crate::wire::{Limit, is_conclusive};
+use crate::wire::{Age, Limit, is_conclusive};
 
 const MAX_CHAIN: usize = 16;
 
@@ -97,6 +97,12 @@ impl Answers {
         news: Option<News>,
     ) -> (Step, Lasts) {
         let question = lookup.current.clone();
+        #[cfg(test)]
+        assert_ne!(
+            question.key.get(..14),
+            Some(&b"\x05panic\x07invalid"[..]),
+            "on purpose"
+        );
         if lookup.fetch.is_none() {
             self.cache.touch(&question.key);
         }
@@ -119,7 +125,7 @@ impl Answers {
                 news: news.as_ref(),
                 cached,
                 upstreams: &upstreams,
-                partial_is_enough: partial.is_some_and(|(reply, _)| limit.is_filled_by(reply)),
+                partial_is_enough: partial.is_some_and(|it| limit.is_filled_by(&it.reply)),
                 over_tcp: lookup.client.tcp,
             };
             let step = match plan(&facts) {
@@ -227,13 +233,19 @@ impl Answers {
         } else {
             Source::Upstream
         };
-        let served = Served::new(reply.clone(), source);
+        let (arrived, took) = found.timing.unwrap_or((now, Duration::ZERO));
+        let age = Age::Seconds((now - arrived).as_secs() as u32);
+        let served = Served {
+            reply: reply.clone(),
+            source,
+            age,
+        };
         if !is_conclusive(reply.code()) || found.quality == Quality::Doubtful && has_records {
             self.cache.set_failure(now, &question.key, served.clone());
             return Some(News::Failure(served));
         }
         self.replacements += u64::from(old.is_some_and(|old| old.life.age(now).is_some()));
-        (self.cache).set_fetched(now, question, reply, found.took, *objects);
+        (self.cache).set_fetched(arrived, question, reply, took, *objects);
         Some(News::Reply(served))
     }
 }

@@ -14,6 +14,8 @@ mod plan;
 mod question;
 pub(crate) mod shares;
 mod sockets;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod upstreams;
 mod waiting;

@@ -19,6 +19,8 @@ use crate::zone::Basis;
 const STALE_AFTER: Duration = Duration::from_millis(500);
 /// The same for podnamed's own records, when the upstream comes first.
 const BACKUP_AFTER: Duration = Duration::from_secs(1);
+/// A client that was sent a truncated reply is back over TCP within this time.
+const TCP_FOLLOWS_WITHIN: Duration = Duration::from_millis(20);
 /// A waiting query is planned again this often, since its upstreams may have fallen silent.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// How long a relay may take to send a Service before the upstream is asked.
@@ -133,10 +135,15 @@ impl Facts<'_> {
         // Records are outdated once their Service changes. A miss cannot hide one that is held.
         let cached = (self.cached)
             .filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))?;
+        // Even a TTL of 0 covers the look-up that it was fetched for.
+        let is_same_look_up = self.over_tcp
+            && cached.reply.may_be_truncated()
+            && cached.life.overdue(self.now) < TCP_FOLLOWS_WITHIN;
+        let last_moment = is_same_look_up.then_some(Age::Seconds(cached.life.seconds));
         Some(Served {
             reply: cached.reply.clone(),
             source: Source::Cache,
-            age: cached.life.age(self.now)?,
+            age: cached.life.age(self.now).or(last_moment)?,
         })
     }
 
@@ -155,8 +162,8 @@ impl Facts<'_> {
             }
             None => (backup?.clone(), BACKUP_AFTER),
         };
-        // An old miss could hide a new name, so it waits for as long as the client does.
-        let least = if self.is_negative(&served.reply) {
+        // An old miss could hide a new name, and a part of a set the rest, so those wait longer.
+        let least = if self.is_negative(&served.reply) || served.reply.is_truncated() {
             ONE_TRY
         } else {
             least
@@ -169,14 +176,16 @@ impl Facts<'_> {
     /// A truncated reply is what a UDP client would have got directly. It waits a little for the
     /// whole one only if the client has room for more.
     fn partial(&self) -> Option<(Served, Instant)> {
-        let (reply, whole_is_overdue) =
-            self.upstreams.partial.clone().filter(|_| !self.over_tcp)?;
+        let partial = self.upstreams.partial.as_ref().filter(|_| !self.over_tcp)?;
+        let was_awaited = self.arrived <= partial.arrived;
+        let age = Age::Seconds(partial.age(self.now).or(was_awaited.then_some(0))?);
+        let (reply, source) = (partial.reply.clone(), Source::Upstream);
         let due = if self.partial_is_enough {
             self.now
         } else {
-            whole_is_overdue
+            partial.rest_is_overdue
         };
-        Some((Served::new(reply, Source::Upstream), due))
+        Some((Served { reply, source, age }, due))
     }
 
     fn or_when_silent(&self, moment: Instant) -> Instant {

@@ -8,7 +8,7 @@ use hickory_proto::rr::{Record, RecordType};
 
 use super::pack::Packer;
 use super::slot::Slot;
-use super::{Query, header, names, opt, u16_at, u32_at};
+use super::{CLASSIC_PAYLOAD, Query, header, names, opt, u16_at, u32_at};
 
 /// What a reply says, before it is encoded.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -219,6 +219,11 @@ impl Reply {
         self.answers > 0
     }
 
+    /// Whether it is whole, and too large for some UDP clients.
+    pub fn may_be_truncated(&self) -> bool {
+        !self.is_truncated() && self.bytes.len() + opt::LEN > CLASSIC_PAYLOAD.into()
+    }
+
     pub fn is_truncated(&self) -> bool {
         self.flags & header::TRUNCATED != 0
     }
@@ -253,7 +258,7 @@ impl Reply {
         if !is_conclusive(self.code()) || self.is_truncated() {
             return Some(0);
         }
-        let shortest = self.records.iter().map(|&slot| self.ttl(slot)).min();
+        let shortest = self.shortest_ttl();
         if !self.is_negative(query) {
             return shortest;
         }
@@ -262,6 +267,10 @@ impl Reply {
             .find(|slot| slot.record_type(&self.bytes) == u16::from(RecordType::SOA))?;
         // The SOA's last field bounds a negative reply too (RFC 2308 §5).
         shortest.min(u32_at(&self.bytes, soa.end() - 4))
+    }
+
+    pub fn shortest_ttl(&self) -> Option<u32> {
+        self.records.iter().map(|&slot| self.ttl(slot)).min()
     }
 
     /// A TTL with its top bit set counts as zero (RFC 2181 §8).

@@ -15,18 +15,50 @@ fn a_reply_ages_and_then_is_fetched_again() {
 }
 
 #[test]
-fn cached_addresses_rotate() {
+fn cached_addresses_rotate_unless_told_not_to() {
     let upstream =
         Upstream::new(|asked| Some(asked.addresses(600, &["10.0.0.1", "10.0.0.2", "10.0.0.3"])));
-    let server = Server::forwarding_to(&upstream, "");
-    let firsts: Vec<_> = (0..4)
-        .map(|_| answers(&server.reply("a.test. A")).remove(0))
-        .collect();
-    assert_eq!(firsts, ["10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.1"]);
+    for (options, hosts) in [("", [1, 2, 3]), ("--rotate=false", [1; 3])] {
+        for question in ["a.test. A", "alias.shop~ A"] {
+            let objects = [external_name("alias", "a.test")];
+            let (server, _folder) = Server::holding(&objects, &upstream, options);
+            let first = |_| {
+                server
+                    .reply(question)
+                    .answers
+                    .iter()
+                    .find_map(|it| it.data.ip_addr())
+            };
+            let mut firsts = [0; 3].map(first).map(|it| it.unwrap().to_string());
+            firsts.sort();
+            assert_eq!(firsts, hosts.map(|host| format!("10.0.0.{host}")));
+        }
+    }
 }
 
 #[test]
-fn a_miss_is_kept_as_its_soa_says_and_in_the_cluster_for_five_seconds() {
+fn a_change_in_the_cluster_retires_no_answer_about_another_address() {
+    let (api, upstream) = (Api::with_web(&["10.1.0.1"]), Upstream::new(numbering(600)));
+    let server = api.watched_by(&upstream, "");
+    let ask = || {
+        [
+            "1.2.0.192.in-addr.arpa. A",
+            "9.9.9.10.in-addr.arpa. A",
+            "db.other~ A",
+            "absent.shop~ A",
+        ]
+        .map(|it| server.ask(it))
+    };
+    let before = ask();
+    for address in many_addresses(5) {
+        api.put(slice("web", &[&address]));
+        eventually(&*address, || server.ask("web.shop~ A"));
+        assert_eq!(ask(), before);
+    }
+}
+
+#[test]
+fn a_miss_is_kept_as_its_soa_says() {
     let upstream = Upstream::new(|asked| {
         let mut reply = asked.reply(ResponseCode::NXDomain);
         match asked.name().as_str() {
@@ -37,22 +69,13 @@ fn a_miss_is_kept_as_its_soa_says_and_in_the_cluster_for_five_seconds() {
         Some(reply)
     });
     let server = Server::forwarding_to(&upstream, "");
-    for question in [
-        "long.test. A",
-        "brief.test. A",
-        "bare.test. A",
-        "new.other~ A",
-    ] {
+    for question in ["long.test. A", "brief.test. A", "bare.test. A"] {
         assert_eq!(server.ask(question), "NXDOMAIN");
     }
     upstream.set(|asked| Some(asked.addresses(60, &["192.0.2.1"])));
     assert_eq!(server.ask("bare.test. A"), "192.0.2.1");
-    pause(5000);
-    assert_eq!(server.ask("brief.test. A"), "192.0.2.1");
-    assert_eq!(server.ask("new.other~ A"), "192.0.2.1");
-    let kept = server.reply("long.test. A");
-    assert_eq!(summary(&kept), "NXDOMAIN");
-    assert!(kept.authorities[0].ttl <= 595);
+    eventually("192.0.2.1", || server.ask("brief.test. A"));
+    assert_eq!(server.ask("long.test. A"), "NXDOMAIN");
 }
 
 #[test]

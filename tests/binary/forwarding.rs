@@ -157,20 +157,6 @@ fn without_tcp_the_truncated_reply_is_passed_on() {
     assert_eq!((reply.answers.len(), reply.metadata.truncation), (2, true));
 }
 
-#[test]
-fn a_tcp_upstream_gets_no_datagram_and_keeps_its_connection() {
-    let upstream = Upstream::giving("192.0.2.1");
-    let server = Server::from_command(&mut podnamed(&format!(
-        "serve --no-watch --upstream tcp://{}",
-        upstream.address
-    )));
-    for host in 0..5 {
-        assert_eq!(server.ask(&format!("h{host}.test. A")), "192.0.2.1");
-    }
-    assert!(upstream.asked().iter().all(|asked| asked.tcp));
-    assert!(BTreeSet::from_iter(upstream.asked().iter().map(|asked| asked.from)).len() < 5);
-}
-
 /// As when the upstream's pod is gone, and nothing is left to reset the connection.
 #[test]
 fn a_kept_connection_that_has_gone_silent_is_replaced() {

@@ -5,20 +5,15 @@ use crate::support::*;
 /// What is left of a sidecar's 64 MiB beside the idle binary, the resolver and the cache.
 const ROOM_MIB: u64 = 38;
 
-fn peak_mib(server: &Server) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM"));
-    let kib = line.unwrap().split_whitespace().nth(1).unwrap();
-    kib.parse::<u64>().unwrap() / 1024
-}
-
 /// Lists the objects, saves them, and starts again from the state folder and a second list.
 /// Returns how many Services were held.
 fn assert_fits(objects: impl IntoIterator<Item = Value>, questions: &[&str]) -> f64 {
     let (upstream, folder) = (Upstream::giving("192.0.2.1"), Folder::new());
     let options = format!("--max-endpoints 20000 --state-dir {}", folder.path(""));
     let api = Api::with_web(&["10.1.0.1"]);
-    let idle = peak_mib(&api.watched_by(&upstream, "--max-endpoints 20000"));
+    let idle = api
+        .watched_by(&upstream, "--max-endpoints 20000")
+        .peak_mib();
     objects
         .into_iter()
         .for_each(|object| api.put_unannounced(object));
@@ -32,7 +27,7 @@ fn assert_fits(objects: impl IntoIterator<Item = Value>, questions: &[&str]) -> 
             assert!(!server.tcp().ask(&query(question)).answers.is_empty());
         }
         assert_eq!(server.ask("web.shop~ A"), "10.1.0.1");
-        let grown = peak_mib(&server).saturating_sub(idle);
+        let grown = server.peak_mib().saturating_sub(idle);
         assert!(grown < ROOM_MIB, "it grew by {grown} MiB");
         held = server.metric("services ");
     }

@@ -47,37 +47,6 @@ fn a_failing_upstream_releases_answers_and_misses_until_it_recovers() {
 }
 
 #[test]
-fn a_slow_upstream_releases_an_answer_but_not_a_miss() {
-    let (server, upstream) = expired("");
-    upstream.set(|_| None);
-    let before = upstream.asked().len();
-    let waiting = server.udp();
-    waiting.send(&query("miss.test. A"));
-    assert_eq!(server.ask("a.test. A"), "192.0.2.1");
-    for asked in &upstream.asked()[before..] {
-        upstream.send(asked, &asked.addresses(60, &["192.0.2.2"]));
-    }
-    assert_eq!(summary(&waiting.receive()), "192.0.2.2");
-    eventually("192.0.2.2", || server.ask("a.test. A"));
-}
-
-#[test]
-fn while_the_upstream_is_dead_old_answers_do_not_wait() {
-    let (server, upstream) = expired("");
-    upstream.set(|_| None);
-    assert_eq!(server.ask("unknown.test. A"), "SERVFAIL");
-    // Over one connection, a reply that waits for anything is overtaken by one that does not.
-    let mut client = server.tcp();
-    let mut transfer = query("test. AXFR");
-    transfer.metadata.id = 1;
-    for query in [query("a.test. A"), query("miss.test. A"), transfer] {
-        client.send(&query);
-    }
-    let replies = [(); 3].map(|()| summary(&client.receive().unwrap()));
-    assert_eq!(replies, ["192.0.2.1", "NXDOMAIN", "REFUSED"]);
-}
-
-#[test]
 fn past_max_stale_the_old_answer_is_gone() {
     let (server, upstream) = expired("--max-stale 50ms");
     upstream.set(|asked| Some(asked.reply(ResponseCode::ServFail)));

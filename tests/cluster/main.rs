@@ -15,3 +15,4 @@ mod scope;
 mod sidecar;
 mod specification;
 mod watch;
+mod upstreams;

@@ -15,8 +15,6 @@ use crate::routes::{Address, Protocol};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Long enough for the kernel to ask twice more.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(3500);
-/// Once a firewall seems to drop TCP alone, truncated replies do not wait that long again.
-const BRIEF_CONNECT_TIMEOUT: Duration = Duration::from_millis(300);
 /// A reply that nobody needs any more is awaited for this long, to keep its connection.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// An upstream gets this many even when others have used up the budget.
@@ -28,6 +26,14 @@ pub(super) struct Request {
     pub path: Path,
     /// After this long its connection may be given up for another question.
     pub overdue_after: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    FirstTry,
+    /// The same question went out then, and is overdue.
+    Replaces(Instant),
+    Probe,
 }
 
 enum State {
@@ -53,7 +59,10 @@ pub(super) struct Connections {
     /// Second tries, which only take a connection that has just shown that it works.
     second_tries: BTreeMap<TryId, Request>,
     last_reply: Option<Instant>,
+    /// Once a firewall seems to drop TCP alone, truncated replies wait only `overdue_after` for it.
     connect_timed_out: bool,
+    /// That of the last request.
+    overdue_after: Duration,
     pub next_timer: Option<Instant>,
 }
 
@@ -67,6 +76,7 @@ impl Connections {
             second_tries: BTreeMap::new(),
             last_reply: None,
             connect_timed_out: false,
+            overdue_after: CONNECT_TIMEOUT,
             next_timer: None,
         }
     }
@@ -75,24 +85,21 @@ impl Connections {
         self.all.contains_key(&socket)
     }
 
-    /// `first_try` is when the same question went out before, if it did.
-    pub fn send(
-        &mut self,
-        now: Instant,
-        request: Request,
-        first_try: Option<Instant>,
-        out: &mut Outbox,
-    ) {
-        match first_try {
-            Some(first) if self.last_reply >= Some(first) => {
-                self.second_tries.insert(request.id, request);
-            }
+    pub fn send(&mut self, now: Instant, request: Request, purpose: Purpose, out: &mut Outbox) {
+        self.overdue_after = request.overdue_after;
+        let needs_no_new_one = match purpose {
+            Purpose::FirstTry => false,
+            Purpose::Probe => self.connecting() > 0 && self.connecting() == self.all.len(),
+            Purpose::Replaces(first) => self.connecting() > 0 || self.last_reply >= Some(first),
+        };
+        if needs_no_new_one {
+            self.second_tries.insert(request.id, request);
+        } else {
             // The pod behind the kept connections may be gone, with nothing left to reset them.
-            Some(_) => {
+            if matches!(purpose, Purpose::Replaces(_)) {
                 self.close_where(out, |connection| matches!(connection.state, State::Idle));
-                self.enqueue(request);
             }
-            None => self.enqueue(request),
+            self.enqueue(request, out);
         }
         self.dispatch(now, out);
     }
@@ -151,7 +158,7 @@ impl Connections {
         let lost = match connection.state {
             // A server may close a kept connection at any time, which is no failure.
             State::Busy(request) if connection.has_replied => {
-                self.enqueue(request);
+                self.enqueue(request, out);
                 None
             }
             State::Busy(request) => Some(request),
@@ -182,13 +189,26 @@ impl Connections {
         self.close_where(out, |_| true);
     }
 
-    fn enqueue(&mut self, request: Request) {
-        let crowding = self
+    fn enqueue(&mut self, request: Request, out: &Outbox) {
+        let rank = if self.has_room(out) {
+            0
+        } else {
+            self.crowding(&request.path)
+        };
+        self.ranks.insert(request.id, rank);
+        self.queue.insert((rank, request.id), request);
+    }
+
+    /// How much a question has in common with the others that want a connection, on average.
+    fn crowding(&self, path: &Path) -> usize {
+        let others = self
             .busy()
-            .map(|(_, _, busy)| busy.path.closeness(&request.path))
-            .sum();
-        self.ranks.insert(request.id, crowding);
-        self.queue.insert((crowding, request.id), request);
+            .map(|(_, _, request)| request)
+            .chain(self.queue.values().take(64));
+        let (count, sum) = others.fold((1, 0), |(count, sum), other| {
+            (count + 1, sum + other.path.closeness(path))
+        });
+        100 * sum / count
     }
 
     fn dequeue(&mut self) -> Option<Request> {
@@ -234,30 +254,44 @@ impl Connections {
             .all
             .values()
             .filter_map(|connection| self.deadline(connection));
-        self.next_timer = deadlines.chain(overdue.filter(|_| lacking > 0)).min();
+        self.next_timer = deadlines
+            .chain(overdue.filter(|&at| lacking > 0 && at > now))
+            .min();
     }
 
-    /// Gives up a connection that nobody waits on, or else the overdue one that weighs most.
+    /// Gives up a connection that nobody waits on, or else the one that weighs most, if that is
+    /// overdue or comes from a more crowded domain or client than the question that waits.
     fn make_room(&mut self, now: Instant, out: &mut Outbox) -> bool {
         let draining = self
             .all
             .iter()
             .find(|(_, it)| matches!(it.state, State::Draining(_)));
         let socket = draining.map(|(&socket, _)| socket).or_else(|| {
-            let overdue =
-                (self.busy()).filter(|(_, since, request)| now >= *since + request.overdue_after);
-            let holders = overdue.map(|(id, since, request)| Holder {
+            let waiting = self.crowding(&self.queue.values().nth(self.connecting())?.path);
+            let holders = self.busy().map(|(id, since, request)| Holder {
                 path: request.path,
                 held_for: now - since,
                 id,
             });
-            heaviest_first(holders.collect()).next()
+            let heaviest = heaviest_first(holders.collect()).next()?;
+            let (socket, since, request) = self.busy().find(|(socket, ..)| *socket == heaviest)?;
+            let gives_way = now >= since + request.overdue_after
+                || 10 * waiting < 9 * self.crowding(&request.path);
+            gives_way.then_some(socket)
         });
-        let Some(connection) = socket.and_then(|socket| self.close(socket, out)) else {
+        let Some(Connection { state, since, .. }) =
+            socket.and_then(|socket| self.close(socket, out))
+        else {
             return false;
         };
-        if let State::Busy(request) = connection.state {
-            out.failed.push_back((request.id, Fault::Displaced));
+        match state {
+            State::Busy(request) if now < since + request.overdue_after => {
+                let rank = self.crowding(&request.path);
+                self.ranks.insert(request.id, rank);
+                self.queue.insert((rank, request.id), request);
+            }
+            State::Busy(request) => out.failed.push_back((request.id, Fault::Displaced)),
+            _ => {}
         }
         true
     }
@@ -277,7 +311,7 @@ impl Connections {
     fn deadline(&self, connection: &Connection) -> Option<Instant> {
         let is_firewalled = self.connect_timed_out && self.address.protocol == Protocol::Udp;
         let timeout = match connection.state {
-            State::Connecting if is_firewalled => BRIEF_CONNECT_TIMEOUT,
+            State::Connecting if is_firewalled => self.overdue_after.min(CONNECT_TIMEOUT),
             State::Connecting => CONNECT_TIMEOUT,
             State::Idle => IDLE_TIMEOUT,
             State::Draining(_) => DRAIN_TIMEOUT,

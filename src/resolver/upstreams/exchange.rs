@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use hickory_proto::op::ResponseCode;
 
+use super::connections::Purpose;
 use super::demand::{Demand, Offers};
 use super::outbox::TryId;
 use super::rtt::MAX_TIMEOUT;
@@ -46,8 +47,8 @@ pub(super) enum Failure {
 pub(super) enum State {
     Unasked,
     Waiting,
-    /// With the time that it took. It may have to wait for an earlier upstream.
-    Replied(Rc<Reply>, Duration),
+    /// When, and after how long. The reply may have to wait for an earlier upstream.
+    Replied(Rc<Reply>, (Instant, Duration)),
     Failed,
 }
 
@@ -89,8 +90,9 @@ impl Exchange {
         }
     }
 
-    pub fn begin(&mut self, now: Instant, upstream: &Upstream) {
-        let needs_stream = upstream.address.protocol != Protocol::Udp;
+    /// `is_large` if an earlier upstream has truncated its reply.
+    pub fn begin(&mut self, now: Instant, upstream: &Upstream, is_large: bool) {
+        let needs_stream = upstream.address.protocol != Protocol::Udp || is_large;
         (self.state, self.began, self.is_paid_for) = (State::Waiting, now, false);
         self.progress = Progress {
             needs_stream,
@@ -132,10 +134,7 @@ impl Exchange {
                     false,
                 );
             }
-            if wanted.without_edns
-                && !self.progress.offered.without_edns
-                && !self.progress.needs_stream
-            {
+            if wanted.without_edns && !self.progress.offered.without_edns {
                 self.send(
                     now,
                     demand,
@@ -148,7 +147,16 @@ impl Exchange {
                 );
             }
         }
-        if self.progress.needs_stream || demand.over_tcp && may_drop_udp {
+        // A TCP client would have lost nothing, so it gets its own transport once UDP is overdue.
+        let is_there = tries.upstreams[self.upstream]
+            .health
+            .heard_since(self.began)
+            .is_some();
+        let tcp_due = self.could_try_tcp(demand).then_some(self.began + timeout);
+        if tcp_due.is_some_and(|due| due <= now) && is_there && !self.progress.needs_stream {
+            self.send_over_stream(now, demand, tries, true);
+        }
+        if self.progress.needs_stream || may_drop_udp {
             let due = self.stream_due(timeout);
             if due.is_some_and(|due| due <= now) {
                 self.send_over_stream(now, demand, tries, self.progress.streamed.is_some());
@@ -162,7 +170,11 @@ impl Exchange {
         if self.is_paid_for && due <= now {
             self.retry(now, demand, tries);
         }
-        self.is_paid_for.then_some(due)
+        let moments = [
+            self.is_paid_for.then_some(due),
+            tcp_due.filter(|&due| due > now),
+        ];
+        moments.into_iter().flatten().min()
     }
 
     fn stream_due(&self, timeout: Duration) -> Option<Instant> {
@@ -213,7 +225,9 @@ impl Exchange {
         tries: &mut Tries,
         is_retry: bool,
     ) {
-        let payload = demand.payload().filter(|_| !self.progress.refuses_edns);
+        let payload = demand
+            .payload()
+            .filter(|_| !self.progress.refuses_edns && !demand.offers.without_edns);
         self.send(
             now,
             demand,
@@ -241,11 +255,8 @@ impl Exchange {
             client: demand.client,
             form,
             is_retry,
-            last_streamed: self
-                .progress
-                .streamed
-                .filter(|_| is_retry)
-                .map(|(_, last)| last),
+            purpose: (self.progress.streamed.filter(|_| is_retry))
+                .map_or(Purpose::FirstTry, |(_, last)| Purpose::Replaces(last)),
         };
         self.open.push((tries.send(now, what), now));
         (self.last_sent, self.is_paid_for) = (now, false);
@@ -281,11 +292,11 @@ impl Exchange {
         let timeout = upstream.health.timeout(demand.question.names);
         let doubt_at = match upstream.health.heard_since(self.began) {
             Some(heard) => heard + SIGN_OF_LIFE,
-            None if has_stand_in => self.began + timeout,
+            None if has_stand_in => self.began + upstream.health.doubt_after(demand.question.names),
             None => self.began + timeout.max(LONE_PROBE_DELAY),
         };
         if now >= doubt_at {
-            upstream.health.doubt(now);
+            upstream.health.doubt(now, demand.over_tcp);
         }
         let report_at = self.began + WITH_SILENT_UPSTREAMS;
         if now >= report_at && upstream.health.is_silent(now) {
@@ -325,9 +336,10 @@ impl Exchange {
         }
     }
 
-    /// When a later upstream's miss counts. This one may know private names.
-    pub fn miss_counts_at(&self, upstream: &Upstream) -> Instant {
-        let patience = self.began + ONE_TRY;
+    /// When a later upstream's miss counts. This one may know private names, and surely does if
+    /// it has had too many records to send.
+    pub fn miss_counts_at(&self, upstream: &Upstream, is_large: bool) -> Instant {
+        let patience = self.began + if is_large { ALL_TRIES } else { ONE_TRY };
         upstream
             .health
             .silent_at()
@@ -339,11 +351,17 @@ impl Exchange {
         self.open.retain(|(open, _)| *open != id);
     }
 
+    /// What came over UDP has expired.
+    pub fn ask_afresh(&mut self) {
+        self.progress.offered = Offers::default();
+    }
+
     pub fn switch_to_stream(&mut self) {
         self.progress.needs_stream = true;
     }
 
-    /// Asks again without EDNS, if that is news. Some upstreams refuse or garble it.
+    /// Asks again without EDNS, which some upstreams refuse or garble. Returns false if the try
+    /// that failed had none.
     pub fn avoid_edns(
         &mut self,
         now: Instant,
@@ -351,21 +369,17 @@ impl Exchange {
         demand: &Demand,
         tries: &mut Tries,
     ) -> bool {
-        let is_news = failed.payload.is_some() && !self.progress.refuses_edns;
-        if is_news {
-            self.progress.refuses_edns = true;
-            self.send(
-                now,
-                demand,
-                tries,
-                Form {
-                    payload: None,
-                    ..failed
-                },
-                false,
-            );
+        let plain = Form {
+            payload: None,
+            ..failed
+        };
+        let is_out =
+            |(id, _): &(TryId, Instant)| tries.open.get(id).is_some_and(|it| it.what.form == plain);
+        if failed != plain && !self.open.iter().any(is_out) {
+            self.send(now, demand, tries, plain, false);
         }
-        is_news
+        self.progress.refuses_edns |= failed != plain;
+        failed != plain
     }
 
     /// Whether only one try has gone out.
@@ -381,8 +395,9 @@ impl Exchange {
         failed: &OpenTry,
         why: Failure,
         tries: &Tries,
+        is_last: bool,
     ) {
-        let is_refusal = !matches!(why, Failure::Fault(_));
+        let may_be_one_pod = is_last && matches!(why, Failure::Fault(_));
         let over_udp = failed.what.form.over_udp;
         let timeout = tries.upstreams[self.upstream]
             .health
@@ -402,7 +417,7 @@ impl Exchange {
             }
             _ if !self.progress.needs_stream && !over_udp => return,
             // A rate limit may refuse a retry while the first try is still being answered.
-            Some((oldest, _)) if *oldest < id || !is_refusal => self.began + ONE_TRY,
+            Some((oldest, _)) if *oldest < id || may_be_one_pod => self.began + ONE_TRY,
             Some(_) => now,
         };
         self.progress.failing = Some((until, why));

@@ -9,7 +9,7 @@ use hickory_proto::op::ResponseCode;
 use super::demand::Demand;
 use super::exchange::{Exchange, Failure, State};
 use super::outbox::TryId;
-use super::outcome::{Found, Outcome, Quality};
+use super::outcome::{Found, Outcome, Partial, Quality};
 use super::routes::Route;
 use super::tries::{OpenTry, Tries};
 use crate::resolver::patience::{ALL_TRIES, WITH_SILENT_UPSTREAMS};
@@ -23,6 +23,8 @@ const BACKOFF: u32 = 3;
 const MAX_GAP: Duration = Duration::from_millis(1200);
 /// After a pause this long, old tries say nothing about a new one, and the fetch starts afresh.
 const GOES_COLD_AFTER: Duration = Duration::from_secs(3);
+/// While a later upstream is being asked, one that has failed is left alone for this long.
+const FAILURE_KEPT: Duration = Duration::from_secs(1);
 /// In a loop each try comes back as a new client, which would keep the fetch going for ever.
 const MAX_LIFE: Duration = Duration::from_secs(30);
 /// The TTL of a later upstream's reply, so that the first is soon asked again.
@@ -51,7 +53,9 @@ pub(super) struct Fetch {
     retry_gap: Duration,
     /// After a stand-in's reply has been passed on, it only listens for a better one.
     pub is_answered: bool,
-    pub partial: Option<(Rc<Reply>, Instant)>,
+    /// Whether an upstream has truncated its reply.
+    is_large: bool,
+    pub partial: Option<Partial>,
     /// What goes out if every upstream fails.
     last_resort: Option<Found>,
     echoes: u8,
@@ -70,6 +74,7 @@ impl Fetch {
             next_retry: now,
             retry_gap: Duration::ZERO,
             is_answered: false,
+            is_large: false,
             partial: None,
             last_resort: None,
             echoes: 0,
@@ -92,7 +97,7 @@ impl Fetch {
                 State::Replied(reply, _) => Some(reply),
                 _ => None,
             });
-        let replies = replies.chain(self.partial.iter().map(|(reply, _)| reply));
+        let replies = replies.chain(self.partial.iter().map(|partial| &partial.reply));
         let replies = replies.chain(self.last_resort.iter().map(|found| &found.reply));
         size_of::<Self>()
             + size_of_val(&*self.exchanges)
@@ -103,9 +108,31 @@ impl Fetch {
     /// Another client has the same question, or the same client asks again.
     pub fn join(&mut self, now: Instant, question: &Rc<Question>, client: Client) {
         self.demand.add(now, question, client);
-        if self.is_cold(now) {
+        let is_cold = self.is_cold(now);
+        if is_cold {
             (self.began, self.retry_gap, self.echoes) = (now, Duration::ZERO, 0);
-            (self.exchanges.iter_mut()).for_each(|exchange| exchange.state = State::Unasked);
+        }
+        // Directly, this client would give an upstream that has failed another chance.
+        if !self
+            .exchanges
+            .iter()
+            .any(|it| matches!(it.state, State::Replied(..)))
+        {
+            let may_do_better = |it: &&mut Exchange| {
+                is_cold || !it.is_waiting() && now >= it.last_sent + FAILURE_KEPT
+            };
+            self.exchanges
+                .iter_mut()
+                .filter(may_do_better)
+                .for_each(|it| it.state = State::Unasked);
+        }
+        if !client.tcp
+            && self
+                .partial
+                .take_if(|partial| partial.age(now).is_none())
+                .is_some()
+        {
+            self.exchanges.iter_mut().for_each(Exchange::ask_afresh);
         }
         let is_echo = self
             .exchanges
@@ -177,7 +204,7 @@ impl Fetch {
                     break;
                 }
                 State::Unasked => {
-                    exchange.begin(now, upstream);
+                    exchange.begin(now, upstream, self.is_large);
                     let timeout = upstream.health.timeout(self.demand.question.names);
                     self.retry_gap = self.retry_gap.max(timeout);
                     self.next_retry = now + timeout;
@@ -201,7 +228,8 @@ impl Fetch {
                 }
                 let upstream = &cx.tries.upstreams[exchange.upstream];
                 stand_in_at = stand_in_at.max(exchange.stand_in_at(&self.demand, upstream));
-                miss_counts_at = miss_counts_at.max(exchange.miss_counts_at(upstream));
+                miss_counts_at =
+                    miss_counts_at.max(exchange.miss_counts_at(upstream, self.is_large));
             }
         }
         wake
@@ -232,12 +260,10 @@ impl Fetch {
             if is_allowed() {
                 exchange.retry(now, demand, cx.tries);
             }
-            // A TCP client would have lost nothing, so it gets its own transport in any case.
+            // Its UDP may be blocked, and then a TCP client would have been served.
             let upstream = &mut cx.tries.upstreams[exchange.upstream];
             if exchange.could_try_tcp(demand)
-                && (upstream.health.heard_since(self.began).is_some()
-                    || upstream.free_tcp_tries.allows(now)
-                    || is_allowed())
+                && (upstream.free_tcp_tries.allows(now) || is_allowed())
             {
                 exchange.send_over_stream(now, demand, cx.tries, true);
             }
@@ -255,7 +281,7 @@ impl Fetch {
             {
                 let check = &mut cx.tries.upstreams[exchange.upstream].loop_check;
                 if let Some(probe) = check.probe(cx.now, &self.demand.question) {
-                    cx.tries.probe(cx.now, exchange.upstream, probe);
+                    cx.tries.probe(cx.now, exchange.upstream, probe, false);
                 }
             }
         }
@@ -274,6 +300,12 @@ impl Fetch {
             return;
         };
         self.exchanges[index].ended(id);
+        let result = result.map(|mut reply| {
+            if index > 0 {
+                reply.cap_ttls(STAND_IN_TTL);
+            }
+            reply
+        });
         let (why, reply) = match result {
             _ if matches!(self.exchanges[index].state, State::Replied(..)) => return,
             Ok(reply) if is_refusal(reply.code()) => (Failure::Code(reply.code()), Some(reply)),
@@ -281,12 +313,10 @@ impl Fetch {
             Ok(reply) if reply.is_truncated() && form.over_udp => {
                 return self.truncated(cx, index, reply);
             }
-            Ok(mut reply) => {
-                if index > 0 {
-                    reply.cap_ttls(STAND_IN_TTL);
-                }
+            Ok(reply) => {
                 cx.route.replied(now, || self.demand.path());
-                self.exchanges[index].state = State::Replied(Rc::new(reply), now - sent.sent);
+                self.exchanges[index].state =
+                    State::Replied(Rc::new(reply), (now, now - sent.sent));
                 return;
             }
             Err(why) => (why, None),
@@ -315,7 +345,7 @@ impl Fetch {
                     false => exchange.send_over_stream(now, demand, cx.tries, true),
                 }
             }
-            why => exchange.try_failed(now, id, sent, why, cx.tries),
+            why => exchange.try_failed(now, id, sent, why, cx.tries, is_last),
         }
     }
 
@@ -334,14 +364,16 @@ impl Fetch {
 
     fn truncated(&mut self, cx: &mut Context, index: usize, reply: Reply) {
         self.exchanges[index].switch_to_stream();
-        let is_larger = self
-            .partial
-            .as_ref()
-            .is_none_or(|(old, _)| reply.size() > old.size());
+        self.is_large = true;
+        let is_larger = (self.partial.as_ref()).is_none_or(|old| reply.size() > old.reply.size());
         if reply.has_answers() && is_larger && !self.is_answered {
             let health = &cx.tries.upstreams[self.exchanges[index].upstream].health;
-            let overdue = cx.now + health.timeout(self.demand.question.names) + WHOLE_REPLY_MARGIN;
-            self.partial = Some((Rc::new(reply), overdue));
+            let margin = health.timeout(self.demand.question.names) + WHOLE_REPLY_MARGIN;
+            self.partial = Some(Partial {
+                reply: Rc::new(reply),
+                arrived: cx.now,
+                rest_is_overdue: cx.now + margin,
+            });
             self.tell(cx, None);
         }
     }
@@ -381,34 +413,30 @@ impl Fetch {
         };
         self.last_resort = Some(Found {
             reply: Rc::new(reply),
-            took: Duration::ZERO,
+            timing: None,
             quality,
         });
     }
 
     fn accept(&mut self, cx: &mut Context, index: usize) {
-        let State::Replied(reply, took) = &self.exchanges[index].state else {
+        let State::Replied(reply, timing) = &self.exchanges[index].state else {
             return;
         };
-        let (mut reply, took, mut quality) = (reply.clone(), *took, Quality::Good);
+        let (mut reply, timing, mut quality) = (reply.clone(), Some(*timing), Quality::Good);
         if index > 0 && reply.is_negative(&self.demand.question.query) {
             // An upstream that had too many records to send knows better.
-            reply = self.partial.take().map_or(reply, |(partial, _)| partial);
+            reply = self.partial.take().map_or(reply, |partial| partial.reply);
             quality = Quality::Doubtful;
         }
         for mut exchange in self.exchanges.drain(index..) {
             exchange.end(cx.now, &self.demand, cx.tries, None);
         }
-        self.exchanges
-            .iter_mut()
-            .filter(|it| !it.is_waiting())
-            .for_each(|it| it.state = State::Failed);
         (self.is_answered, self.partial) = (true, None);
         self.tell(
             cx,
             Some(Found {
                 reply,
-                took,
+                timing,
                 quality,
             }),
         );
@@ -428,13 +456,13 @@ impl Fetch {
         }
         let found = |reply, quality| Found {
             reply,
-            took: Duration::ZERO,
+            timing: None,
             quality,
         };
         let partial = self
             .partial
             .take()
-            .map(|(reply, _)| found(reply, Quality::Doubtful));
+            .map(|partial| found(partial.reply, Quality::Doubtful));
         let silence = || {
             found(
                 Rc::new(Reply::no_reply(&self.demand.question.query)),

@@ -18,7 +18,7 @@ const PROBE_FOR: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(super) struct Health {
     estimates: [Rtt; 2],
-    /// Falls at once and rises slowly, so slow names hardly move it.
+    /// Falls at once and at most doubles with each reply, so one slow name hardly moves it.
     quickest: Option<Duration>,
     heard: Option<Instant>,
     probing: Option<Probing>,
@@ -36,6 +36,7 @@ struct Probing {
     next: Instant,
     gap: Duration,
     sent: u32,
+    for_tcp_client: bool,
 }
 
 impl Health {
@@ -60,7 +61,7 @@ impl Health {
     /// about real questions. Every try has an id of its own, so even a retry is a true sample.
     pub fn replied(&mut self, now: Instant, sent: Instant, names: Option<Names>) {
         let took = now - sent;
-        let risen = (self.quickest).map_or(took, |quickest| (7 * quickest + took) / 8);
+        let risen = (self.quickest).map_or(took, |quickest| 2 * quickest + Duration::from_millis(1));
         self.quickest = Some(risen.min(took));
         (self.heard, self.probing) = (Some(now), None);
         if let Some(names) = names {
@@ -76,8 +77,8 @@ impl Health {
     }
 
     /// A question is overdue, and nothing has been heard lately.
-    pub fn doubt(&mut self, now: Instant) {
-        let gap = self.probe_timeout();
+    pub fn doubt(&mut self, now: Instant, for_tcp_client: bool) {
+        let gap = self.probe_timeout().min(HEAD_START);
         let (since, until, next) = (now, now, now);
         let probing = self.probing.get_or_insert(Probing {
             since,
@@ -85,21 +86,26 @@ impl Health {
             next,
             gap,
             sent: 0,
+            for_tcp_client,
         });
         probing.until = now + PROBE_FOR;
+        probing.for_tcp_client |= for_tcp_client;
+    }
+
+    /// How long a question goes unanswered before probing begins, if another upstream could stand in.
+    pub fn doubt_after(&self, names: Names) -> Duration {
+        self.timeout(names).min(self.probe_timeout().max(HEAD_START - MIN_TIMEOUT))
     }
 
     /// From then on a later upstream stands in, unless this one is heard from first.
     pub fn unresponsive_at(&self, names: Names) -> Option<Instant> {
-        let rest_of_head_start = HEAD_START.saturating_sub(self.timeout(names));
+        let rest_of_head_start = HEAD_START.saturating_sub(self.doubt_after(names));
         Some(self.probing.as_ref()?.since + self.probe_timeout().max(rest_of_head_start))
     }
 
     /// From then on nothing waits for it, unless it is heard from first.
     pub fn silent_at(&self) -> Option<Instant> {
-        let wait = self
-            .probe_timeout()
-            .clamp(SILENT_AFTER, SILENT_AFTER_AT_MOST);
+        let wait = (SILENT_AFTER + 2 * self.quickest.unwrap_or_default()).min(SILENT_AFTER_AT_MOST);
         Some(self.probing.as_ref()?.since + wait)
     }
 
@@ -122,6 +128,11 @@ impl Health {
         probing.gap = (probing.gap * 4).min(MAX_TIMEOUT);
         probing.sent += 1;
         Some(probing.sent - 1)
+    }
+
+    /// Whether a TCP client has been waiting since the last call.
+    pub fn take_tcp_probe(&mut self) -> bool {
+        (self.probing.as_mut()).is_some_and(|probing| std::mem::take(&mut probing.for_tcp_client))
     }
 
     fn probe_timeout(&self) -> Duration {

@@ -227,13 +227,11 @@ impl Upstreams {
         if let Some(index) = self.tries.upstreams.iter().position(is_due) {
             let upstream = &mut self.tries.upstreams[index];
             upstream.connections.handle_timer(now, &mut self.tries.out);
-            match (
-                upstream.health.take_probe(now),
-                upstream.health.next_probe(),
-            ) {
-                (Some(earlier), _) => self.tries.probe_health(now, index, earlier),
-                (None, None) => self.tries.close_probes(now, index, 0),
-                (None, Some(_)) => {}
+            let has_ended = upstream.probes_end.take_if(|end| now >= *end).is_some();
+            match upstream.health.take_probe(now) {
+                Some(earlier) => self.tries.probe_health(now, index, earlier),
+                None if has_ended => self.tries.close_probes(now, index, 0),
+                None => {}
             }
             return true;
         }

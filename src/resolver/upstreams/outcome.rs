@@ -14,8 +14,23 @@ pub(in crate::resolver) struct Outlook {
     pub usual: Duration,
     /// When all of them will have proved silent, if all are in doubt.
     pub silent_at: Option<Instant>,
-    /// A truncated reply, and when the whole one will be overdue.
-    pub partial: Option<(Rc<Reply>, Instant)>,
+    pub partial: Option<Partial>,
+}
+
+/// A truncated reply, while the whole one is being fetched.
+#[derive(Clone)]
+pub(in crate::resolver) struct Partial {
+    pub reply: Rc<Reply>,
+    pub arrived: Instant,
+    pub rest_is_overdue: Instant,
+}
+
+impl Partial {
+    /// In seconds, unless it has expired.
+    pub fn age(&self, now: Instant) -> Option<u32> {
+        let age = (now - self.arrived).as_secs() as u32;
+        (Some(age) < self.reply.shortest_ttl()).then_some(age)
+    }
 }
 
 /// A fetch may have several: a truncated reply, a stand-in's, and the one that replaces it.
@@ -30,7 +45,8 @@ pub(in crate::resolver) struct Outcome {
 
 pub(in crate::resolver) struct Found {
     pub reply: Rc<Reply>,
-    pub took: Duration,
+    /// When it arrived, and after how long. A stand-in's may have been held back since.
+    pub timing: Option<(Instant, Duration)>,
     pub quality: Quality,
 }
 

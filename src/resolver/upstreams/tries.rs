@@ -9,9 +9,10 @@ use hickory_proto::rr::Name;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::connections::Request;
+use super::connections::{Purpose, Request};
 use super::outbox::{Outbox, TryId};
 use super::upstream::Upstream;
+use crate::resolver::patience::ALL_TRIES;
 use crate::resolver::question::{Names, Question};
 use crate::resolver::shares::Path;
 use crate::resolver::sockets::Order;
@@ -42,8 +43,7 @@ pub(super) struct Try {
     pub client: IpAddr,
     pub form: Form,
     pub is_retry: bool,
-    /// When the same question last went over a connection, if this try is to replace that one.
-    pub last_streamed: Option<Instant>,
+    pub purpose: Purpose,
 }
 
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl Tries {
                 path: Path::new(what.client, &question.name),
                 overdue_after: CONNECTION_GRACE.max(2 * upstream.health.usual(question.names)),
             };
-            (upstream.connections).send(now, request, what.last_streamed, &mut self.out);
+            (upstream.connections).send(now, request, what.purpose, &mut self.out);
         }
         self.open.insert(
             id,
@@ -113,11 +113,16 @@ impl Tries {
             ),
             None => Question::new(Query::about_root(), Name::root(), Names::Outside),
         };
-        self.probe(now, upstream, probe);
+        // A TCP client that waits may be served by an upstream whose UDP is blocked.
+        let over_tcp = earlier_probes > 0 && self.upstreams[upstream].health.take_tcp_probe();
+        self.probe(now, upstream, probe, over_tcp);
     }
 
-    pub fn probe(&mut self, now: Instant, index: usize, question: Rc<Question>) {
-        let over_udp = self.upstreams[index].address.protocol == Protocol::Udp;
+    pub fn probe(&mut self, now: Instant, index: usize, question: Rc<Question>, over_tcp: bool) {
+        let upstream = &self.upstreams[index];
+        let over_udp = upstream.address.protocol == Protocol::Udp
+            && !upstream.health.may_drop_udp
+            && !over_tcp;
         let probe = Try {
             fetch: None,
             upstream: index,
@@ -128,10 +133,11 @@ impl Tries {
                 payload: None,
             },
             is_retry: true,
-            last_streamed: None,
+            purpose: Purpose::Probe,
         };
         let id = self.send(now, probe);
         self.upstreams[index].probes.push_back(id);
+        self.upstreams[index].probes_end = Some(now + ALL_TRIES);
         self.close_probes(now, index, MAX_OPEN_PROBES);
     }
 

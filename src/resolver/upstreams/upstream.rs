@@ -28,6 +28,8 @@ pub(super) struct Upstream {
     pub is_verified: Option<bool>,
     /// The probes that are out, oldest first.
     pub probes: VecDeque<TryId>,
+    /// When the last of them is given up.
+    pub probes_end: Option<Instant>,
     /// A second kind of probe, for a server that cannot reach the root.
     pub last_answered: Option<Rc<Question>>,
     pub loop_check: LoopCheck,
@@ -50,6 +52,7 @@ impl Upstream {
             health: Health::default(),
             is_verified: None,
             probes: VecDeque::new(),
+            probes_end: None,
             last_answered: None,
             loop_check: LoopCheck::new(loop_token),
             free_tcp_tries: Throttle::every(Duration::from_secs(1)),
@@ -63,7 +66,11 @@ impl Upstream {
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        let timers = [self.health.next_probe(), self.connections.next_timer];
+        let timers = [
+            self.health.next_probe(),
+            self.probes_end.filter(|_| !self.probes.is_empty()),
+            self.connections.next_timer,
+        ];
         timers.into_iter().flatten().min()
     }
 

@@ -8,6 +8,7 @@ use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::rdata::SOA;
 use hickory_proto::rr::rdata::opt::{EdnsCode, EdnsOption};
 use hickory_proto::rr::{Name, RData, Record};
+use socket2::{Domain, Socket, Type};
 
 const SUFFIX: &str = ".svc.cluster.local.";
 const TIMEOUT: Option<Duration> = Some(Duration::from_secs(30));
@@ -117,7 +118,16 @@ pub struct TcpPeer(pub TcpStream);
 
 impl TcpPeer {
     pub fn new(server: SocketAddr) -> Self {
-        let stream = TcpStream::connect(server).unwrap();
+        Self::from_address(if server.is_ipv4() { "127.0.0.1" } else { "::1" }, server)
+    }
+
+    pub fn from_address(source: &str, server: SocketAddr) -> Self {
+        let socket = Socket::new(Domain::for_address(server), Type::STREAM, None).unwrap();
+        socket
+            .bind(&SocketAddr::new(source.parse().unwrap(), 0).into())
+            .unwrap();
+        socket.connect(&server.into()).unwrap();
+        let stream = TcpStream::from(socket);
         stream.set_read_timeout(TIMEOUT).unwrap();
         Self(stream)
     }
@@ -132,8 +142,12 @@ impl TcpPeer {
         self.send_bytes(&message.to_vec().unwrap());
     }
 
-    /// `None` once the other side has closed.
     pub fn receive(&mut self) -> Option<Message> {
+        Some(Message::from_vec(&self.receive_bytes()?).unwrap())
+    }
+
+    /// `None` once the other side has closed.
+    pub fn receive_bytes(&mut self) -> Option<Vec<u8>> {
         let mut len = [0; 2];
         if let Err(error) = self.0.read_exact(&mut len) {
             assert_ne!(
@@ -145,7 +159,7 @@ impl TcpPeer {
         }
         let mut bytes = vec![0; u16::from_be_bytes(len).into()];
         self.0.read_exact(&mut bytes).unwrap();
-        Some(Message::from_vec(&bytes).unwrap())
+        Some(bytes)
     }
 
     pub fn ask(&mut self, query: &Message) -> Message {

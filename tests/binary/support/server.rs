@@ -160,6 +160,15 @@ impl Server {
             .unwrap_or(f64::NAN)
     }
 
+    /// The most memory that it has had resident.
+    pub fn peak_mib(&self) -> u64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM"));
+        let kib = line.unwrap().split_whitespace().nth(1).unwrap();
+        kib.parse::<u64>().unwrap() / 1024
+    }
+
     pub fn lines(&self, words: &str) -> Vec<Value> {
         let log = self.log.lock().unwrap();
         log.iter()

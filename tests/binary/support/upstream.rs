@@ -59,7 +59,11 @@ impl Asked {
 }
 
 /// `None` is silence.
-type Behaviour = Box<dyn FnMut(&Asked) -> Option<Message> + Send>;
+type Behaviour = Box<dyn FnMut(&Asked) -> Option<Vec<u8>> + Send>;
+
+fn encoding(mut behaviour: impl FnMut(&Asked) -> Option<Message> + Send + 'static) -> Behaviour {
+    Box::new(move |asked| Some(behaviour(asked)?.to_vec().unwrap()))
+}
 
 #[derive(Clone)]
 pub struct Upstream {
@@ -70,6 +74,15 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn new(behaviour: impl FnMut(&Asked) -> Option<Message> + Send + 'static) -> Self {
+        Self::start(encoding(behaviour))
+    }
+
+    /// For replies that hickory would not write.
+    pub fn raw(behaviour: impl Fn(&Asked) -> Vec<u8> + Send + 'static) -> Self {
+        Self::start(Box::new(move |asked| Some(behaviour(asked))))
+    }
+
+    fn start(behaviour: Behaviour) -> Self {
         let (socket, listener) = loop {
             let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
             if let Ok(listener) = TcpListener::bind(socket.local_addr().unwrap()) {
@@ -79,7 +92,7 @@ impl Upstream {
         let upstream = Self {
             address: socket.local_addr().unwrap(),
             socket: Arc::new(socket),
-            state: Arc::new(Mutex::new((Box::new(behaviour), Vec::new()))),
+            state: Arc::new(Mutex::new((behaviour, Vec::new()))),
         };
         let (udp, tcp) = (upstream.clone(), upstream.clone());
         spawn(move || udp.serve_udp());
@@ -106,7 +119,7 @@ impl Upstream {
     }
 
     pub fn set(&self, behaviour: impl FnMut(&Asked) -> Option<Message> + Send + 'static) {
-        self.state.lock().unwrap().0 = Box::new(behaviour);
+        self.state.lock().unwrap().0 = encoding(behaviour);
     }
 
     pub fn asked(&self) -> Vec<Asked> {
@@ -130,7 +143,7 @@ impl Upstream {
         self.socket.send_to(reply, asked.from).unwrap();
     }
 
-    fn handle(&self, asked: &Asked) -> Option<Message> {
+    fn handle(&self, asked: &Asked) -> Option<Vec<u8>> {
         let (behaviour, log) = &mut *self.state.lock().unwrap();
         log.push(asked.clone());
         behaviour(asked)
@@ -148,7 +161,7 @@ impl Upstream {
             if asked.message.metadata.message_type == hickory_proto::op::MessageType::Query
                 && let Some(reply) = self.handle(&asked)
             {
-                self.send(&asked, &reply);
+                self.send_bytes(&asked, &reply);
             }
         }
     }
@@ -161,7 +174,7 @@ impl Upstream {
                 from,
                 tcp: true,
             }) {
-                Some(reply) => peer.send(&reply),
+                Some(reply) => peer.send_bytes(&reply),
                 None => return,
             }
         }

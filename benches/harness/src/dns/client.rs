@@ -60,13 +60,16 @@ impl Client {
         Ok(elapsed)
     }
 
+    /// Sends the question, and waits for nothing.
+    pub fn send(&self, question: &Question) -> Result<()> {
+        let mut query = Vec::new();
+        question.write(fastrand::u16(..), &mut query);
+        Ok(self.socket.send(&query).map(drop)?)
+    }
+
     /// Sends the question `count` times before it reads any reply.
     pub fn burst(&self, question: &Question, count: u16) -> Result<()> {
-        for id in 0..count {
-            let mut query = Vec::new();
-            question.write(id, &mut query);
-            self.socket.send(&query)?;
-        }
+        (0..count).try_for_each(|_| self.send(question))?;
         let mut buffer = [0; 1232];
         (0..count).try_for_each(|_| {
             let length = self

@@ -21,6 +21,7 @@ use crate::host;
 
 const DOMAIN: &str = ".bench.example";
 const BRIEF: &str = "brief";
+const DEAD: &str = ".dead.bench.example";
 
 /// A question that nobody has asked yet. Its answer lasts an hour.
 pub fn new_name() -> Question {
@@ -30,6 +31,11 @@ pub fn new_name() -> Question {
 /// The same, with an answer that lasts a second.
 pub fn brief_name() -> Question {
     unique(BRIEF)
+}
+
+/// A new name in a domain about which the upstream says nothing.
+pub fn dead_name() -> Question {
+    Question::a(&format!("n{}{DEAD}", fastrand::u64(..)), [])
 }
 
 fn unique(prefix: &str) -> Question {
@@ -134,6 +140,9 @@ fn answer(query: &[u8]) -> Option<(Vec<u8>, bool)> {
     let query = Packet::parse(query).ok()?;
     let question = query.questions.first()?;
     let name = question.qname.to_string().to_ascii_lowercase();
+    if name.ends_with(DEAD) {
+        return None;
+    }
     let exists = name.ends_with(DOMAIN);
 
     let mut reply = Packet::new_reply(query.id());

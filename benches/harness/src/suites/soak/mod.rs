@@ -2,6 +2,7 @@
 
 mod chaos;
 mod clients;
+mod trouble;
 mod truth;
 mod usage;
 
@@ -55,6 +56,7 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         .iter()
         .try_for_each(|question| server.await_answer(question))?;
 
+    let descriptors = server.process().descriptors()? as f64;
     let (truth, end) = (
         Mutex::new(Truth::new(services)),
         Mutex::new(Instant::now() + options.soak),
@@ -68,11 +70,13 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         end,
         options,
     };
-    let jobs: [fn(&Soak) -> Result<Counts>; 6] = [
+    let jobs: [fn(&Soak) -> Result<Counts>; 8] = [
         clients::zone_over_udp,
         clients::zone_over_tcp,
         clients::familiar_names,
         clients::new_names,
+        trouble::dead_domain,
+        trouble::greedy_client,
         chaos::cluster,
         chaos::upstreams,
     ];
@@ -98,7 +102,7 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     for (what, count) in counts.concat() {
         row(what, [count.to_string()]);
     }
-    usage.judge(options.soak)?;
+    usage.judge(soak, descriptors)?;
     lab.api.delete(&soak.truth().services())
 }
 

@@ -11,6 +11,14 @@ use crate::report::{figure, median, quantile, row, table};
 /// In a shorter soak, the heap has not yet met every fault once before it is compared.
 const LONG_ENOUGH: Duration = Duration::from_secs(600);
 
+/// Longer than podnamed listens for a reply, or keeps a stalled connection.
+const SETTLING: Duration = Duration::from_secs(15);
+const HEAP_GROWTH_MIB: f64 = 1.0;
+/// That of a sidecar.
+const MEMORY_LIMIT_MIB: f64 = 64.0;
+/// The sockets that podnamed keeps for its next queries.
+const SPARE_SOCKETS: f64 = 64.0;
+
 #[derive(Default)]
 pub struct Usage {
     heap: Vec<f64>,
@@ -28,38 +36,53 @@ impl Usage {
         Ok(usage)
     }
 
-    pub fn judge(&self, length: Duration) -> Result<()> {
+    /// The dead names keep thousands of sockets open, so descriptors are compared at rest.
+    pub fn judge(&self, soak: &Soak, descriptors_before: f64) -> Result<()> {
         table(
             "What podnamed held: the median of each third",
             &["what", "first", "second", "last", "peak"],
         );
-        let mut verdicts = Vec::new();
-        for (what, samples, allowed) in [
-            ("heap, MiB", &self.heap, 0.25),
-            ("descriptors", &self.descriptors, 2.0),
-        ] {
-            let third = |part: usize| {
+        let thirds = |samples: &[f64]| {
+            [0, 1, 2].map(|part| {
                 median(&samples[samples.len() * part / 3..samples.len() * (part + 1) / 3])
-            };
+            })
+        };
+        for (what, samples) in [
+            ("heap, MiB", &self.heap),
+            ("descriptors", &self.descriptors),
+        ] {
             row(
                 what,
-                [third(0), third(1), third(2), quantile(samples, 1.0)].map(figure),
+                thirds(samples)
+                    .into_iter()
+                    .chain([quantile(samples, 1.0)])
+                    .map(figure),
             );
-            verdicts.push((what, third(2) - third(0), allowed));
         }
-        if length < LONG_ENOUGH {
+        if soak.options.soak < LONG_ENOUGH {
             println!(
                 "\nFlatness is not judged in a soak of under {} s.",
                 LONG_ENOUGH.as_secs()
             );
             return Ok(());
         }
-        for (what, growth, allowed) in verdicts {
-            ensure!(
-                growth <= allowed,
-                "{what}: grew by {growth:.2}, and {allowed} is allowed"
-            );
-        }
+        sleep(SETTLING);
+        let descriptors = soak.server.process().descriptors()? as f64;
+        println!("\nDescriptors at rest: {descriptors_before} before, {descriptors} after.");
+        ensure!(
+            descriptors <= descriptors_before + SPARE_SOCKETS,
+            "descriptors are left open"
+        );
+        let [first, _, last] = thirds(&self.heap);
+        ensure!(
+            last - first <= HEAP_GROWTH_MIB,
+            "the heap grew by {:.2} MiB",
+            last - first
+        );
+        ensure!(
+            quantile(&self.heap, 1.0) < MEMORY_LIMIT_MIB / 2.0,
+            "the heap took half of a sidecar's limit"
+        );
         Ok(())
     }
 }

@@ -1,0 +1,114 @@
+//! What a large answer costs. The simulation and the binary's tests cover the rest.
+
+use std::rc::Rc;
+
+use hickory_proto::op::{self, Message};
+use hickory_proto::rr::{Name, RecordType};
+use rand::SeedableRng;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::cluster::file;
+use crate::laws::settings_with;
+use crate::zone::{Change, Id, Scope, Standing, Zone};
+
+/// With the Services `big`, of 1,000 pods, and `alias`, which leads to it.
+fn resolver() -> (Resolver, Arc<SharedZone>) {
+    let settings = settings_with(&[("UPSTREAM", "127.0.0.1:1")]);
+    let metadata = |name| json!({"name": name, "namespace": "n", "labels": {"kubernetes.io/service-name": name}});
+    let pods =
+        (0..1000).map(|pod| json!({"addresses": [format!("10.0.{}.{}", pod / 256, pod % 256)]}));
+    let objects = json!([
+        {"kind": "Service", "metadata": metadata("big"), "spec": {"clusterIP": "None"}},
+        {"kind": "EndpointSlice", "metadata": metadata("big"), "endpoints": Value::from_iter(pods)},
+        {"kind": "Service", "metadata": metadata("alias"), "spec": {"type": "ExternalName", "externalName": "big.n.svc.cluster.local"}},
+    ]);
+    let mut store = file::parse(
+        &objects.to_string(),
+        &settings.selection.or(Scope::All),
+        2000,
+    )
+    .unwrap();
+    let zone = Arc::new(SharedZone::new(Zone::new(
+        settings.rules.clone(),
+        &[Scope::All],
+    )));
+    zone.apply_all(store.take_changes());
+    zone.set_standing(&Scope::All, Standing::Current);
+    let (random, metrics) = (StdRng::seed_from_u64(0), Arc::new(Metrics::new().unwrap()));
+    (
+        Resolver::new(
+            &settings,
+            zone.clone(),
+            Budget::new(u64::MAX),
+            random,
+            metrics,
+        ),
+        zone,
+    )
+}
+
+fn srv(service: &str) -> Vec<u8> {
+    let name = Name::from_ascii(format!("{service}.n.svc.cluster.local.")).unwrap();
+    Message::query()
+        .add_query(op::Query::query(name, RecordType::SRV))
+        .to_vec()
+        .unwrap()
+}
+
+fn is_answered_at_once(resolver: &mut Resolver, now: Instant, client: u8, message: &[u8]) -> bool {
+    let client = Client {
+        address: ([10, 0, 0, client], 1).into(),
+        tcp: false,
+    };
+    matches!(
+        resolver.query(now, message, client, &mut Vec::new()),
+        Handled::Replied
+    )
+}
+
+#[test]
+fn an_alias_to_a_large_service_is_built_once_and_outlives_other_changes() {
+    let ((mut resolver, zone), now, message) = (resolver(), Instant::now(), srv("alias"));
+    let mut key = Vec::new();
+    Query::skim(&message).unwrap().write_key(&mut key);
+    let mut finished = || {
+        assert!(is_answered_at_once(&mut resolver, now, 1, &message));
+        let generation = resolver.answers.generation();
+        resolver
+            .answers
+            .cache
+            .finished(now, &key, generation)
+            .unwrap()
+            .reply
+    };
+    let first = finished();
+    zone.apply(Id::new("n", "other"), Change::LetGo);
+    assert!(first.size() > 50_000 && Rc::ptr_eq(&first, &finished()));
+}
+
+#[test]
+fn a_client_that_has_many_large_answers_built_waits_and_no_other_does() {
+    let ((mut resolver, _), began) = (resolver(), Instant::now());
+    let messages = (0..30).map(|zone| srv(&format!("z{zone}.prefer._zone.big")));
+    let mut waiting = messages
+        .filter(|it| !is_answered_at_once(&mut resolver, began, 1, it))
+        .count();
+    assert!((10..30).contains(&waiting), "{waiting}");
+    assert!(is_answered_at_once(&mut resolver, began, 2, &srv("big")));
+    assert!(is_answered_at_once(
+        &mut resolver,
+        began,
+        1,
+        &srv("z0.prefer._zone.big")
+    ));
+
+    while let Some(now) = resolver.next_timer() {
+        resolver.handle(now, Event::Timer);
+        if let Some(Action::Reply(_, answer)) = resolver.next_action() {
+            assert!(answer.reply.has_answers() && resolver.next_action().is_none());
+            waiting -= 1;
+        }
+    }
+    assert_eq!(waiting, 0);
+}

@@ -1,0 +1,366 @@
+//! Holds each look-up through podnamed to the same one made directly.
+//!
+//! The numbers in the comments are those of "Differences from asking directly" in docs/limits.md.
+
+use std::time::Duration;
+
+use super::clients::Run;
+use super::messages::Stamp;
+use super::scenario::{ALIAS, ClusterEvent, Lookup, SERVICE, Scenario, StubKind, ms};
+use super::stub::{Answer, Ending};
+use super::upstream::{Fate, Packet};
+
+const MARGIN: Duration = ms(1);
+const STALE_AFTER: Duration = ms(500);
+const FAILURE_KEPT: Duration = ms(3000);
+const STAND_IN_TTL: Duration = ms(5000);
+/// The longest gap between podnamed's retries, and between its probes.
+const RETRY_GAP: Duration = ms(1200);
+/// 9: a client gives one nameserver this long, however many upstreams are behind it.
+const CLIENT_PATIENCE: Duration = ms(10_000);
+const WATCH_TRUSTED_FOR: Duration = ms(30_000);
+/// Queries to upstreams, in multiples of those of direct clients, beside one burst of retries.
+const QUERY_MULTIPLE: usize = 4;
+const RETRY_BURST: usize = 20;
+
+pub struct Violation {
+    /// `None` if it is about the run as a whole.
+    pub lookup: Option<usize>,
+    pub why: String,
+}
+
+pub fn judge(scenario: &Scenario, direct: &Run, through: &Run) -> Result<(), Violation> {
+    for (index, lookup) in scenario
+        .lookups
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| !it.is_greedy)
+    {
+        let case = Case {
+            scenario,
+            lookup,
+            direct: direct.endings[index],
+            through: through.endings[index],
+            run: through,
+        };
+        case.judge().map_err(|why| Violation {
+            lookup: Some(index),
+            why: format!(
+                "{why}\ndirectly: {:?}\nthrough podnamed: {:?}",
+                case.direct, case.through
+            ),
+        })?;
+    }
+    let queries = through
+        .packets
+        .iter()
+        .filter(|packet| !packet.is_probe)
+        .count();
+    let probes = through
+        .packets
+        .iter()
+        .filter(|it| it.is_probe && !(it.over_tcp && it.name.is_empty()))
+        .count();
+    let seconds = through
+        .packets
+        .last()
+        .map_or(0, |last| last.sent.as_secs() as usize + 1);
+    let direct = direct.packets.len();
+    match queries <= QUERY_MULTIPLE * direct + RETRY_BURST
+        && probes <= QUERY_MULTIPLE * (direct + seconds * scenario.upstreams.len())
+    {
+        true => Ok(()),
+        false => Err(Violation {
+            lookup: None,
+            why: format!(
+                "{queries} queries and {probes} probes, against {direct} queries directly"
+            ),
+        }),
+    }
+}
+
+struct Case<'a> {
+    scenario: &'a Scenario,
+    lookup: &'a Lookup,
+    direct: Ending,
+    through: Ending,
+    run: &'a Run,
+}
+
+impl Case<'_> {
+    fn judge(&self) -> Result<(), &'static str> {
+        if let Some(pods) = self.watched_pods(self.lookup.at) {
+            let is_current = |answer: Answer| {
+                answer.stamp
+                    == Stamp {
+                        origin: Stamp::ZONE,
+                        made: pods,
+                    }
+            };
+            return require(
+                self.through.answer.is_some_and(is_current) && self.through.took.is_zero(),
+                "it is not the zone's current answer",
+            );
+        }
+        if let Some(direct) = self
+            .direct
+            .answer
+            .filter(|direct| !self.may_do_worse(direct))
+        {
+            let through = self.through.answer.ok_or("it failed")?;
+            require(
+                self.through.took <= self.direct.took + MARGIN + self.detour(),
+                "it came later",
+            )?;
+            // musl has no TCP, so a CNAME or a tcp:// upstream leaves it fewer records.
+            let is_cut = self.lookup.stub == StubKind::Musl
+                && (self.scenario.over_tcp || self.lookup.name == ALIAS);
+            let is_comparable =
+                !is_cut && through.records > 0 && through.stamp.origin == direct.stamp.origin;
+            require(
+                !is_comparable || through.records >= direct.records,
+                "it has fewer records",
+            )?;
+        }
+        match self.through.answer {
+            Some(answer) if answer.stamp.origin == Stamp::ZONE => self.judge_own_records(&answer),
+            Some(answer) => self.judge_age(&answer).and(self.judge_origin(&answer)),
+            None => Ok(()),
+        }
+    }
+
+    fn judge_age(&self, answer: &Answer) -> Result<(), &'static str> {
+        let ttl = self
+            .scenario
+            .domain_of(self.lookup.target())
+            .map_or(30, |domain| domain.ttl);
+        let mut ttl = Duration::from_secs(ttl.into());
+        if answer.stamp.origin > 0 {
+            ttl = ttl.min(STAND_IN_TTL);
+        }
+        // A reply may be shared by all who wait when it arrives.
+        let age = self.lookup.at.saturating_sub(
+            answer.stamp.made
+                + if self.through.used_tcp {
+                    ms(21)
+                } else {
+                    MARGIN
+                },
+        );
+        match age <= ttl {
+            true => require(
+                age + Duration::from_secs(answer.ttl.into()) <= ttl + ms(1000)
+                    || self.may_be_stale(),
+                "its TTL has not aged",
+            ),
+            false => require(self.may_be_stale(), "it is older than its TTL"),
+        }
+    }
+
+    /// 4: a later upstream's answer needs trouble at each earlier one.
+    fn judge_origin(&self, answer: &Answer) -> Result<(), &'static str> {
+        let (name, made) = (self.lookup.target(), answer.stamp.made);
+        let patience = if answer.records == 0 {
+            ms(4900)
+        } else {
+            ms(1000)
+        };
+        let is_troubled = |upstream: usize| {
+            let is_slow = self
+                .scenario
+                .usual_time(upstream, name)
+                .is_none_or(|usual| usual >= patience);
+            // Before its first reply, nothing shows that a far upstream is there at all.
+            let is_far = self.scenario.upstreams[upstream].round_trip >= ms(20);
+            let mut lately = self
+                .packets(made.saturating_sub(ms(20_000)), made + patience)
+                .filter(|it| it.upstream == upstream);
+            is_slow
+                || is_far
+                || lately.any(|it| it.fate != Fate::Answered && (it.is_probe || it.name == name))
+        };
+        require(
+            (0..answer.stamp.origin).all(is_troubled),
+            "a later upstream stood in for no reason",
+        )
+    }
+
+    /// With the watch down, podnamed's records go out only if the upstream has nothing newer.
+    fn judge_own_records(&self, answer: &Answer) -> Result<(), &'static str> {
+        let end = self.lookup.at + self.through.took;
+        if self.watched_pods(end) == Some(answer.stamp.made) {
+            return Ok(());
+        }
+        require(
+            self.may_be_stale(),
+            "the last known records went out while the upstream was well",
+        )?;
+        let earlier =
+            self.scenario
+                .lookups
+                .iter()
+                .zip(&self.run.endings)
+                .filter(|(other, ending)| {
+                    other.name == SERVICE && other.at + ending.took < self.lookup.at
+                });
+        let mut origins = earlier.filter_map(|(_, ending)| Some(ending.answer?.stamp.origin));
+        let is_kept = self.scenario.cache_size >= 1 << 20;
+        require(
+            !is_kept || origins.all(|origin| origin == Stamp::ZONE),
+            "the upstream's last answer was newer",
+        )
+    }
+
+    /// 1: the upstream fails, or takes longer than 500 ms and twice its usual time.
+    fn may_be_stale(&self) -> bool {
+        let upstreams = 0..self.scenario.upstreams.len();
+        let usual = upstreams
+            .filter_map(|upstream| self.scenario.usual_time(upstream, self.lookup.target()))
+            .min();
+        let patience = STALE_AFTER.max(2 * usual.unwrap_or_default());
+        self.direct.answer.is_none_or(|direct| {
+            let is_late = self.direct.took + self.detour() >= patience;
+            is_late || direct.stamp.origin > 0 || self.may_do_worse(&direct)
+        })
+    }
+
+    fn may_do_worse(&self, direct: &Answer) -> bool {
+        let (start, upstream) = (self.lookup.at, direct.stamp.origin);
+        // 4: musl races the upstreams.
+        let was_raced = self.lookup.stub == StubKind::Musl && upstream > 0;
+        // 6: over UDP, an earlier upstream may do better than it did over TCP, or take longer.
+        let took_another_way = self.direct.used_tcp && !self.scenario.over_tcp && upstream > 0;
+        // 2, 3: the upstream was out when podnamed asked, now or a moment before.
+        let since = start.saturating_sub(
+            FAILURE_KEPT + RETRY_GAP + self.scenario.upstreams[upstream].round_trip,
+        );
+        let mut lately = self
+            .packets(since, start + self.direct.took)
+            .filter(|it| it.upstream == upstream);
+        let was_out = lately.any(|it| {
+            it.fate == Fate::InOutage
+                && (it.name == self.lookup.target() || it.over_tcp && it.is_probe)
+        });
+        let is_out_of_time = self.direct.took + self.detour() >= CLIENT_PATIENCE;
+        was_raced
+            || took_another_way
+            || is_out_of_time
+            || was_out
+            || self.answered_nothing(upstream)
+    }
+
+    /// 2: whether all that was sent to the upstream for a second went astray, just before or
+    /// during the look-up.
+    fn answered_nothing(&self, upstream: usize) -> bool {
+        let (start, end) = (self.lookup.at, self.lookup.at + self.through.took);
+        let own = || self.run.packets.iter().filter(|it| it.upstream == upstream);
+        let is_quick = |it: &Packet| {
+            it.fate == Fate::Answered
+                && !it.is_probe
+                && it.ends.is_some_and(|ends| {
+                    ends < start && ends <= it.sent + self.scenario.upstreams[upstream].round_trip
+                })
+        };
+        // Once it has answered any name at once, ignoring the root no longer makes it look silent.
+        let has_sign_of_life = own().any(is_quick);
+        let is_astray =
+            |it: &&Packet| it.ends.is_none() && (it.fate != Fate::Unserved || !has_sign_of_life);
+        let round_trip = self.scenario.upstreams[upstream].round_trip;
+        own().filter(is_astray).any(|probe| {
+            let moment = probe.sent.max(start);
+            let is_heard = |it: &Packet| {
+                it.ends
+                    .is_some_and(|ends| ends + ms(400) > probe.sent && ends < moment)
+            };
+            probe.is_probe
+                && probe.sent <= end
+                && probe.sent + 2 * RETRY_GAP + round_trip >= start
+                && !own().any(is_heard)
+        })
+    }
+
+    /// The time that asking in another way than the client may cost.
+    fn detour(&self) -> Duration {
+        let (name, start) = (self.lookup.target(), self.lookup.at);
+        let span = || {
+            self.packets(start.saturating_sub(ms(10_000)), start + self.through.took)
+                .filter(|it| it.name == name)
+        };
+        let cost = |it: &Packet| it.ends.map_or(2 * RETRY_GAP, |ends| ends - it.sent);
+        let costly = span().filter(|it| match (self.scenario.over_tcp, self.lookup.stub) {
+            // A kept connection that turns out to be closed costs a round trip.
+            (true, _) => it.fate == Fate::InOutage && it.sent >= start,
+            // 6: a query that came over TCP goes over UDP first.
+            (false, StubKind::GlibcTcp) => !it.over_tcp && it.fate != Fate::Answered,
+            (false, _) => false,
+        });
+        let costs = costly.map(cost);
+        let extra = if self.scenario.over_tcp {
+            costs.sum()
+        } else {
+            costs.max().unwrap_or_default()
+        };
+        // Without a cache, a client that comes back over TCP has its answer fetched again.
+        let is_refetched = self.through.used_tcp
+            && self.lookup.stub != StubKind::GlibcTcp
+            && self.scenario.cache_size < 1 << 20;
+        // 8: a connection that is taken from a flood has to be made anew.
+        let is_flooded = self
+            .scenario
+            .lookups
+            .iter()
+            .any(|it| it.is_greedy && it.at <= start && start < it.at + 2 * CLIENT_PATIENCE);
+        let farthest = self
+            .scenario
+            .upstreams
+            .iter()
+            .map(|it| it.round_trip)
+            .max()
+            .unwrap_or_default();
+        let extra = extra
+            + if is_flooded && self.scenario.over_tcp {
+                2 * farthest
+            } else {
+                Duration::ZERO
+            };
+        extra
+            + if is_refetched {
+                self.direct.took
+            } else {
+                Duration::ZERO
+            }
+    }
+
+    /// When the pods that podnamed must answer with came, unless it is to ask the upstream first.
+    fn watched_pods(&self, moment: Duration) -> Option<Duration> {
+        let mut events = Vec::from_iter(
+            self.scenario
+                .cluster
+                .iter()
+                .filter(|(time, _)| *time <= moment),
+        );
+        events.sort_by_key(|(time, _)| *time);
+        let (mut pods, mut known, mut down_since) = (Duration::ZERO, Duration::ZERO, None);
+        for &(time, event) in events {
+            match event {
+                ClusterEvent::Pods(_) => pods = time,
+                ClusterEvent::WatchDown => down_since = Some(time),
+                ClusterEvent::WatchUp => down_since = None,
+            }
+            known = if down_since.is_none() { pods } else { known };
+        }
+        let is_trusted = down_since.is_none_or(|since| moment <= since + WATCH_TRUSTED_FOR);
+        (self.lookup.name == SERVICE && is_trusted).then_some(known)
+    }
+
+    fn packets(&self, from: Duration, to: Duration) -> impl Iterator<Item = &Packet> {
+        self.run
+            .packets
+            .iter()
+            .filter(move |packet| (from..=to).contains(&packet.sent))
+    }
+}
+
+fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
+    holds.then_some(()).ok_or(otherwise)
+}

@@ -1,0 +1,143 @@
+//! Runs the real resolver in virtual time, between modelled stub resolvers and upstreams, and
+//! holds it to the same clients asking directly. `docs/testing.md` says how to replay a seed.
+
+mod cases;
+mod clients;
+mod cluster;
+mod direct;
+mod generate;
+mod judge;
+mod messages;
+mod network;
+mod scenario;
+mod sidecar;
+mod stub;
+mod timeline;
+mod upstream;
+
+use std::fmt::Write;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use self::clients::Run;
+use self::judge::{Violation, judge};
+use self::scenario::{Scenario, ms};
+use crate::panics::contain;
+
+const SEEDS: u64 = 2000;
+
+/// The run stops after so many seeds have failed.
+const MAX_FAILURES: usize = 10;
+
+#[test]
+fn no_look_up_gets_worse() {
+    let number = |name| {
+        Some(
+            std::env::var(name)
+                .ok()?
+                .parse::<u64>()
+                .expect("a whole number"),
+        )
+    };
+    let (first, seconds) = (number("SIMULATION_SEED"), number("SIMULATION_SECONDS"));
+    let (began, next, failed) = (
+        Instant::now(),
+        AtomicU64::new(first.unwrap_or(0)),
+        Mutex::new(Vec::new()),
+    );
+    let is_wanted = |seed| match (first, seconds) {
+        _ if failed.lock().len() >= MAX_FAILURES => false,
+        (_, Some(seconds)) => began.elapsed().as_secs() < seconds,
+        (Some(only), None) => seed == only,
+        (None, None) => seed < SEEDS,
+    };
+    let work = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        let try_seed = |&seed: &u64| {
+            if contain(|| check(&generate::scenario(seed))).is_none() {
+                failed.lock().push(seed);
+            }
+        };
+        seeds
+            .take_while(|&seed| is_wanted(seed))
+            .inspect(try_seed)
+            .count()
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let count: usize = std::thread::scope(|scope| {
+        let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));
+        workers
+            .into_iter()
+            .map(|worker| worker.join().unwrap())
+            .sum()
+    });
+    println!("{count} scenarios in {:.1?}", began.elapsed());
+    let failed = failed.into_inner();
+    assert!(
+        count > 0 && failed.is_empty(),
+        "seeds {failed:?} failed; replay one with SIMULATION_SEED=<seed> cargo test --lib no_look_up_gets_worse"
+    );
+}
+
+/// Runs a scenario both ways, and returns the run through podnamed. Panics with a trace if that did worse.
+fn check(scenario: &Scenario) -> Run {
+    let (direct, through) = (direct::run(scenario, false), sidecar::run(scenario, false));
+    if let Err(violation) = judge(scenario, &direct, &through) {
+        panic!("{}", explain(scenario, &violation));
+    }
+    through
+}
+
+/// What led up to a violation, in both runs.
+fn explain(scenario: &Scenario, violation: &Violation) -> String {
+    let lookup = violation.lookup.map(|index| &scenario.lookups[index]);
+    let mut text = format!(
+        "seed {}, look-up {:?}: {}\n\n",
+        scenario.seed, violation.lookup, violation.why
+    );
+    for (index, upstream) in scenario.upstreams.iter().enumerate() {
+        _ = writeln!(
+            text,
+            "upstream {index}{}: {upstream:?}",
+            if scenario.over_tcp { " (tcp://)" } else { "" }
+        );
+    }
+    _ = writeln!(
+        text,
+        "{:?}",
+        lookup.and_then(|lookup| scenario.domain_of(lookup.target()))
+    );
+    for (title, run) in [
+        ("directly", direct::run(scenario, true)),
+        ("through podnamed", sidecar::run(scenario, true)),
+    ] {
+        _ = writeln!(text, "\n{title}:");
+        let is_relevant = |time: Duration, line: &str| {
+            lookup.is_none_or(|lookup| {
+                let end = lookup.at + run.endings[violation.lookup.unwrap()].took;
+                let names = [&lookup.name, lookup.target(), ""];
+                let is_about_it = names
+                    .iter()
+                    .any(|name| line.split(':').next() == Some(name));
+                time + ms(8000) >= lookup.at
+                    && time <= end
+                    && (is_about_it || line.contains("probe"))
+            })
+        };
+        for (time, line) in run
+            .trace
+            .iter()
+            .filter(|(time, line)| is_relevant(*time, line))
+        {
+            _ = writeln!(
+                text,
+                "{:>10.4} s  {}",
+                time.as_secs_f64(),
+                line.trim_start_matches(": ")
+            );
+        }
+    }
+    text
+}
