@@ -8,6 +8,7 @@ mod answer;
 mod cluster;
 mod commands;
 mod config;
+mod control;
 mod doctor;
 mod hosts;
 mod inject;
@@ -22,6 +23,7 @@ mod panics;
 mod relay;
 mod resolver;
 mod routes;
+mod search_path;
 #[cfg(test)]
 mod simulation;
 mod sys;

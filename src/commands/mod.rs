@@ -2,12 +2,16 @@
 
 mod check;
 mod completions;
+mod demo;
 mod doctor;
 mod inject;
 mod ready;
 mod records;
+mod running;
 mod serve;
 mod setup;
+mod tap;
+mod top;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -23,6 +27,7 @@ Examples:
   podnamed records --kubeconfig ~/.kube/config --namespace shop
   kubectl get deploy web -o yaml | podnamed inject | kubectl apply -f -
   kubectl exec web-0 -c podnamed -- /podnamed doctor db-0.db
+  kubectl exec web-0 -c podnamed -- /podnamed top
 
 Exit status: 0; 2 for a wrong setting or input; 1 for any other failure.";
 
@@ -68,6 +73,8 @@ pub fn run() -> ExitCode {
         Some(("ready", matches)) => ready::run(matches),
         Some(("inject", matches)) => inject::run(matches),
         Some(("doctor", matches)) => doctor::run(matches),
+        Some(("top", matches)) => top::run(matches),
+        Some(("tap", matches)) => tap::run(matches),
         Some(("completions", matches)) => completions::run(matches),
         _ => Err(Error::Usage("name a command; --help lists them".into())),
     };
@@ -94,6 +101,8 @@ fn command() -> Command {
         .subcommand(ready::command())
         .subcommand(inject::command())
         .subcommand(doctor::command())
+        .subcommand(top::command())
+        .subcommand(tap::command())
         .subcommand(completions::command())
 }
 

@@ -15,10 +15,11 @@ use tokio::task::spawn_local;
 use tracing::info;
 
 use super::setup::Setup;
-use super::{Error, block_on, print, with_settings};
+use super::{Error, block_on, demo, with_settings};
 use crate::admin::Admin;
 use crate::cluster::Cluster;
-use crate::config::{Reloader, Settings, Source, reachable};
+use crate::config::{Reloader, Settings, Source};
+use crate::control;
 use crate::input::POLL_INTERVAL;
 use crate::listen::{DnsThread, Listener, bind_tcp};
 use crate::panics::{self, supervise};
@@ -92,6 +93,7 @@ async fn serve(
         publisher.standings(),
         metrics.clone(),
     )?;
+    serve_commands(admin_port.local_addr()?, dns.clone());
     announce(settings, &addresses, admin_port.local_addr()?)?;
 
     if let Some(port) = relay_port {
@@ -173,29 +175,24 @@ fn announce(settings: &Settings, listeners: &[SocketAddr], admin: SocketAddr) ->
         info!(%address, "listening");
     }
     info!(address = %admin, "admin listening");
-    let (Source::Demo, Some(&listener)) = (&settings.source, listeners.first()) else {
-        return Ok(());
-    };
-    let server = reachable(listener);
-    print(|out| {
-        writeln!(
-            out,
-            "A small example cluster is up. In another terminal, try:"
-        )?;
-        for (name, record_type) in [
-            ("web", "SRV"),
-            ("web-74df5dddbc-kjfql.web", "A"),
-            ("_pg._tcp.db", "SRV"),
-        ] {
-            writeln!(
-                out,
-                "  dig @{} -p {} +short {name}.shop.svc.{domain} {record_type}",
-                server.ip(),
-                server.port()
-            )?;
+    match (&settings.source, listeners.first()) {
+        (Source::Demo, Some(&listener)) => demo::begin(listener, admin, settings),
+        _ => Ok(()),
+    }
+}
+
+/// The pod needs its DNS more than it needs `top`, so a name that is taken does not stop the start.
+fn serve_commands(admin: SocketAddr, dns: DnsThread) {
+    match control::bind(admin) {
+        Ok(socket) => {
+            _ = spawn_local(
+                async move { supervise(async || control::serve(&socket, &dns).await).await },
+            )
         }
-        writeln!(out, "  curl http://{}/metrics", reachable(admin))
-    })
+        Err(error) => {
+            tracing::warn!(%error, "cannot open the socket for `top` and `tap`; give --admin another address")
+        }
+    }
 }
 
 /// One timer serves every file, and none runs without a file.

@@ -25,6 +25,7 @@ pub(crate) use table::{SETTINGS, Setting, Shape};
 
 use crate::hosts::Hosts;
 use crate::routes::RouteTable;
+use crate::search_path::SearchPath;
 use crate::zone::{Location, Rules};
 
 /// A wrong setting: which, its value, where that came from, and the fix.
@@ -46,6 +47,7 @@ pub(crate) struct Settings {
     pub source: Source,
     pub selection: Selection,
     pub rules: Rules,
+    pub search: SearchPath,
     pub rotate: bool,
     pub oversize_srv: bool,
     pub sync_timeout: Option<Duration>,
@@ -58,7 +60,14 @@ pub(crate) struct Settings {
     pub cache_size: u64,
     pub drain: Duration,
     pub log_json: bool,
-    pub log_queries: bool,
+    pub log_queries: QueryLog,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum QueryLog {
+    Off,
+    Failures,
+    All,
 }
 
 impl Settings {
@@ -109,6 +118,10 @@ impl Settings {
             },
             source,
             selection,
+            search: SearchPath::new(
+                &given.one("cluster-domain", parse::name)?,
+                &resolv_conf.search,
+            ),
             rotate: switch(&given, "rotate")?,
             oversize_srv: switch(&given, "oversize-srv")?,
             sync_timeout: given.one("sync-timeout", sync_timeout)?,
@@ -120,7 +133,12 @@ impl Settings {
             cache_size: given.one("cache-size", parse::size)?,
             drain: given.one("drain", parse::duration)?,
             log_json: given.one("log-format", |text| parse::either("text", "json", text))?,
-            log_queries: switch(&given, "log-queries")?,
+            log_queries: given.one("log-queries", |text| match (text, parse::switch(text)) {
+                ("failures", _) => Ok(QueryLog::Failures),
+                (_, Ok(true)) => Ok(QueryLog::All),
+                (_, Ok(false)) => Ok(QueryLog::Off),
+                (_, Err(why)) => Err(why + ", or failures"),
+            })?,
             listen,
             given,
         })

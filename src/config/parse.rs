@@ -220,7 +220,7 @@ pub(super) fn count(text: &str) -> Result<usize, String> {
         .ok_or_else(|| "write a whole number above 0, such as 200000".into())
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let text = if text == "0" { "0s" } else { text };
     (text.parse::<jiff::SignedDuration>().ok())
         .and_then(|duration| Duration::try_from(duration).ok())

@@ -88,7 +88,7 @@ pub(crate) static SETTINGS: &[Setting] = &[
     single("cache-size", "SIZE", "The cache's bytes, bookkeeping included; 0 turns it off").or("2Mi"),
     single("drain", "DURATION", "Go on answering for this long after SIGTERM, with /readyz failing").or("0s"),
     single("log-format", "text|json", "How to write logs; levels come from RUST_LOG").or("text"),
-    switch("log-queries", "Log every query"),
+    switch("log-queries", "Log every query; =failures logs only those that fail"),
 ];
 
 pub(super) const VARIABLE_PREFIX: &str = "PODNAMED_";

@@ -145,7 +145,7 @@ impl Twins {
                         resolver
                             .handle(self.now, Event::Upstream(socket, Report::Received(&reply)));
                     }
-                    Action::Upstream(_) => {}
+                    Action::Upstream(_) | Action::Show(_) => {}
                 }
             }
             reply

@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use tokio::time::{Sleep, sleep};
 
+use super::taps::Tap;
 use crate::hosts::Hosts;
 use crate::panics::contain;
-use crate::resolver::{Action, Answer, Client, Event, Handled, Resolver, Ticket};
+use crate::resolver::{Action, Answer, Client, Event, Handled, Resolver, Summary, Ticket};
 use crate::routes::RouteTable;
 use crate::transport::Transport;
 
@@ -21,6 +22,7 @@ type Recipient = Box<dyn FnOnce(Answer)>;
 pub(super) struct Driver {
     resolver: RefCell<Resolver>,
     recipients: RefCell<HashMap<Ticket, Recipient>>,
+    taps: RefCell<Vec<Tap>>,
     transport: Rc<Transport>,
     timer: RefCell<Pin<Box<Sleep>>>,
     /// Only ever brought forward. Ringing early now and then costs less than moving it each time.
@@ -34,6 +36,7 @@ impl Driver {
             Self {
                 resolver: RefCell::new(resolver),
                 recipients: RefCell::default(),
+                taps: RefCell::default(),
                 transport: Transport::new(routes, move |socket, report| {
                     if let Some(driver) = driver.upgrade() {
                         driver.handle(Event::Upstream(socket, report));
@@ -86,6 +89,18 @@ impl Driver {
         self.handle(Event::Reload(routes, hosts));
     }
 
+    pub fn summary(&self) -> Option<Summary> {
+        contain(|| self.resolver.borrow().summary())
+    }
+
+    /// Forgets the taps whose readers have gone.
+    pub fn update_taps(&self, new: Option<Tap>) {
+        let mut taps = self.taps.borrow_mut();
+        taps.extend(new);
+        taps.retain(Tap::is_open);
+        self.resolver.borrow_mut().set_tapped(!taps.is_empty());
+    }
+
     pub async fn keep_time(&self) {
         loop {
             poll_fn(|cx| self.timer.borrow_mut().as_mut().poll(cx)).await;
@@ -108,6 +123,7 @@ impl Driver {
         while let Some(action) = next_action() {
             contain(|| match action {
                 Action::Upstream(order) => self.transport.carry_out(order),
+                Action::Show(query) => self.taps.borrow().iter().for_each(|tap| tap.show(&query)),
                 Action::Reply(ticket, answer) => {
                     let recipient = self.recipients.borrow_mut().remove(&ticket);
                     if let Some(recipient) = recipient {

@@ -4,6 +4,7 @@ mod connection;
 mod connections;
 mod driver;
 mod sockets;
+mod taps;
 mod tcp;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 pub(crate) use sockets::{ERROR_PAUSE, Listener, bind_tcp};
+pub(crate) use taps::{Filter, Line, Tap};
 
 use self::connections::Connections;
 use self::driver::Driver;
@@ -28,7 +30,7 @@ use crate::config::Settings;
 use crate::hosts::Hosts;
 use crate::metrics::Metrics;
 use crate::panics::supervise;
-use crate::resolver::{Budget, Event, Resolver};
+use crate::resolver::{Budget, Event, Resolver, Summary};
 use crate::routes::RouteTable;
 use crate::zone::SharedZone;
 
@@ -39,6 +41,8 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 enum Command {
     Ping(oneshot::Sender<()>),
     Reload(RouteTable, Hosts),
+    Summary(oneshot::Sender<Option<Summary>>),
+    Taps(Option<Tap>),
     Stop,
 }
 
@@ -100,6 +104,18 @@ impl DnsThread {
             .await;
     }
 
+    /// What has been asked since the start.
+    pub async fn summary(&self) -> Option<Summary> {
+        let (sender, summary) = oneshot::channel();
+        self.0.send(Command::Summary(sender)).await.ok()?;
+        summary.await.ok()?
+    }
+
+    /// Adds a tap if there is one, and forgets those whose readers have gone.
+    pub async fn update_taps(&self, new: Option<Tap>) {
+        _ = self.0.send(Command::Taps(new)).await;
+    }
+
     pub async fn stop(&self) {
         _ = self.0.send(Command::Stop).await;
         self.ended().await;
@@ -150,6 +166,8 @@ async fn obey(
             command = commands.recv() => match command {
                 Some(Command::Ping(pong)) => _ = pong.send(()),
                 Some(Command::Reload(routes, hosts)) => driver.reload(routes, hosts),
+                Some(Command::Summary(reply)) => _ = reply.send(driver.summary()),
+                Some(Command::Taps(new)) => driver.update_taps(new),
                 Some(Command::Stop) | None => break,
             },
         }

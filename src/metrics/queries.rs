@@ -29,6 +29,15 @@ const CODES: [&str; 8] = [
 ];
 
 impl Source {
+    pub const ALL: [Self; SOURCES.len()] = [
+        Self::Zone,
+        Self::Hosts,
+        Self::Cache,
+        Self::Stale,
+        Self::Upstream,
+        Self::Error,
+    ];
+
     pub fn as_str(self) -> &'static str {
         SOURCES[self as usize]
     }

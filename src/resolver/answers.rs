@@ -1,19 +1,22 @@
 //! Carries out the plans for one look-up, from its question to the end of its CNAME chain.
 
-use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::rc::{Rc, Weak};
+use std::time::Instant;
 
 use super::cache::Cache;
 use super::delivery::Served;
-use super::entry::{Finished, Life};
+use super::entry::Finished;
+use super::life::Life;
 use super::own::{Own, OwnNames, Version};
 use super::patience::ONE_TRY;
 use super::plan::{Facts, News, Plan, plan};
-use super::upstreams::{Outcome, Quality, Upstreams};
+use super::upstreams::Upstreams;
+use super::usage::{Schedule, Usage};
 use super::waiting::{Awaited, Lookup};
 use super::work::Work;
 use crate::metrics::Source;
-use crate::wire::{Age, Limit, is_conclusive};
+use crate::search_path::SearchPath;
+use crate::wire::Limit;
 
 const MAX_CHAIN: usize = 16;
 
@@ -23,7 +26,9 @@ pub(super) struct Answers {
     pub cache: Cache,
     pub upstreams: Upstreams,
     pub work: Work,
-    /// Counts replies that replaced a fresh one, which a finished chain may have been made from.
+    pub schedule: Rc<Schedule>,
+    pub search: SearchPath,
+    /// Counts the replies that replaced a stand-in's.
     pub replacements: u64,
 }
 
@@ -58,13 +63,13 @@ impl Answers {
             let is_own = matches!(served.source, Source::Zone | Source::Hosts);
             let target = is_own.then(|| served.reply.alias_target(&lookup.current.query));
             let Some(target) = target.flatten() else {
-                is_settled &= lasts != Lasts::NoTime;
+                is_settled &= !matches!(lasts, Lasts::NoTime);
                 break (served, lasts);
             };
             if lookup.aliases.len() == MAX_CHAIN {
                 return Step::Done(Served::failure(&lookup.asked, "CNAME loop"));
             }
-            is_settled &= lasts == Lasts::UntilAChange;
+            is_settled &= matches!(lasts, Lasts::UntilAChange);
             let names = self.own.kind_of(&target);
             lookup.aliases.push(served.reply);
             lookup.current = lookup.current.about(target, names);
@@ -73,7 +78,7 @@ impl Answers {
         let served = self.join(lookup, end);
         if let Some(generation) = generation.filter(|_| is_settled) {
             let life = match life {
-                Lasts::For(life) => Some(life),
+                Lasts::For(life, usage) => Some((life, usage)),
                 _ => None,
             };
             let (reply, source) = (served.reply.clone(), served.source);
@@ -108,6 +113,11 @@ impl Answers {
         }
         let version = self.own.version(&question);
         let mut own = self.cache.own(&question.key, version);
+        if lookup.fetch.is_none() && !matches!(own, Some(Own::Final(_))) {
+            self.note_use(now, &question, lookup.client);
+        }
+        let cached = self.cached(now, &question, lookup.client, version.zone);
+        let cached = cached.as_ref();
         let news = news.or_else(|| self.cache.failure(now, &question.key).map(News::Failure));
         let mut upstreams = self.upstreams.outlook(now, &question);
         if lookup.fetch.is_some() {
@@ -115,7 +125,6 @@ impl Answers {
         }
         let partial = upstreams.partial.as_ref();
         loop {
-            let cached = self.cache.fetched(now, &question.key);
             let facts = Facts {
                 now,
                 arrived: lookup.arrived,
@@ -133,7 +142,10 @@ impl Answers {
                     let lasts = match (&own, served.source, cached) {
                         (Some(Own::Final(_)), ..) => Lasts::UntilAChange,
                         (Some(Own::Doubted(..)), ..) => Lasts::NoTime,
-                        (_, Source::Cache, Some(cached)) => Lasts::For(cached.life),
+                        (_, Source::Cache, Some(cached)) => Lasts::For(
+                            cached.life,
+                            cached.usage.as_ref().map_or(Weak::new(), Rc::downgrade),
+                        ),
                         _ => Lasts::NoTime,
                     };
                     let served = self.reconciled(now, lookup, version, own, served);
@@ -216,44 +228,11 @@ impl Answers {
             None => Served::failure(&lookup.asked, "CNAME loop"),
         }
     }
-
-    /// Remembers what came of a fetch, and returns what that means for those who wait.
-    pub fn remember(&mut self, now: Instant, outcome: &Outcome) -> Option<News> {
-        let Outcome {
-            question, objects, ..
-        } = outcome;
-        let found = outcome.found.as_ref()?;
-        let old = self.cache.fetched(now, &question.key);
-        let has_records = old.is_some_and(|old| {
-            !old.reply.is_negative(&question.query) && !old.reply.is_truncated()
-        });
-        let reply = Rc::clone(&found.reply);
-        let source = if found.quality == Quality::Failure {
-            Source::Error
-        } else {
-            Source::Upstream
-        };
-        let (arrived, took) = found.timing.unwrap_or((now, Duration::ZERO));
-        let age = Age::Seconds((now - arrived).as_secs() as u32);
-        let served = Served {
-            reply: reply.clone(),
-            source,
-            age,
-        };
-        if !is_conclusive(reply.code()) || found.quality == Quality::Doubtful && has_records {
-            self.cache.set_failure(now, &question.key, served.clone());
-            return Some(News::Failure(served));
-        }
-        self.replacements += u64::from(old.is_some_and(|old| old.life.age(now).is_some()));
-        (self.cache).set_fetched(arrived, question, reply, took, *objects);
-        Some(News::Reply(served))
-    }
 }
 
 /// For how long the same question would get the same answer.
-#[derive(Clone, Copy, PartialEq)]
 enum Lasts {
     UntilAChange,
-    For(Life),
+    For(Life, Weak<Usage>),
     NoTime,
 }

@@ -7,15 +7,12 @@ use prometheus::{IntCounter, IntGauge};
 use quick_cache::{Weighter, unsync};
 
 use super::delivery::Served;
-use super::entry::{Chain, Entry, Failed, Fetched, Finished, Life};
+use super::entry::{Chain, Entry, Failed, Fetched, Finished};
 use super::own::{Own, Version};
-use super::question::{Names, Question};
+use super::question::Question;
+use super::usage::Usage;
 use crate::metrics::Metrics;
 use crate::wire::{Age, Reply};
-
-const MAX_LIFETIME: u32 = 3600;
-/// A miss in the cluster domain may soon hide a new Service.
-const CLUSTER_MISS_LIFETIME: u32 = 5;
 
 /// New entries wait in a small queue and stay only if they are asked for again, so a flood of
 /// one-off names does not push out those in steady use.
@@ -50,8 +47,16 @@ impl Cache {
     pub fn finished(&self, now: Instant, key: &[u8], generation: u64) -> Option<Served> {
         let finished = self.entries.get(key)?.finished.as_ref()?;
         (finished.generation == generation).then_some(())?;
+        let age = match &finished.life {
+            None => Age::Seconds(0),
+            Some((life, usage)) => {
+                let age = life.age(now)?;
+                usage.upgrade()?.note_use(now);
+                age
+            }
+        };
         Some(Served {
-            age: (finished.life).map_or(Some(Age::Seconds(0)), |life| life.age(now))?,
+            age,
             reply: finished.reply.clone(),
             source: finished.source,
         })
@@ -122,33 +127,19 @@ impl Cache {
         usable.then_some(fetched)
     }
 
-    /// A reply that is never fresh, such as one with TTL 0 or a miss without an SOA (RFC 2308
-    /// §5), is kept too: stale, it beats SERVFAIL.
-    pub fn set_fetched(
-        &mut self,
-        now: Instant,
-        question: &Question,
-        reply: Rc<Reply>,
-        took: Duration,
-        objects: u64,
-    ) {
-        let most = match question.names == Names::Cluster && reply.is_negative(&question.query) {
-            true => CLUSTER_MISS_LIFETIME,
-            false => MAX_LIFETIME,
-        };
-        let seconds = reply.lifetime(&question.query).unwrap_or(0).min(most);
-        let life = Life {
-            began: now,
-            seconds,
-        };
-        self.change(&question.key, |entry| {
-            entry.fetched = Some(Fetched {
-                reply,
-                life,
-                took,
-                objects,
-            });
-            entry.failed = None;
+    /// A reply that is never fresh is kept too: stale, it beats SERVFAIL.
+    pub fn set_fetched(&mut self, key: &[u8], fetched: Fetched) {
+        self.change(key, |entry| {
+            (entry.fetched, entry.failed) = (Some(fetched), None)
+        });
+    }
+
+    pub fn set_usage(&mut self, key: &[u8], usage: Rc<Usage>) {
+        self.change(key, |entry| {
+            entry
+                .fetched
+                .iter_mut()
+                .for_each(|it| it.usage = Some(usage.clone()))
         });
     }
 
@@ -214,6 +205,8 @@ mod tests {
 
     use super::*;
     use crate::metrics::Source;
+    use crate::resolver::life::Life;
+    use crate::resolver::question::Names;
     use crate::wire::{Query, Sections};
 
     proptest! {
@@ -236,7 +229,11 @@ mod tests {
                 match (cache.fetched(now, &question.key), records % 3) {
                     (Some(_), 0) => drop(reply),
                     (_, 1) => cache.set_failure(now, &question.key, Served::new(reply, Source::Error)),
-                    _ => cache.set_fetched(now, &question, reply, Duration::ZERO, 0),
+                    _ => {
+                        let life = Life::of(&reply, &question, now);
+                        let fetched = Fetched { reply, life, took: Duration::ZERO, objects: 0, is_sure: true, once_existed: true, usage: None };
+                        cache.set_fetched(&question.key, fetched);
+                    }
                 }
                 let held: usize = replies.iter().filter_map(|reply| Some(reply.upgrade()?.size())).sum();
                 prop_assert!(held as i64 <= metrics.cache_bytes.get() && metrics.cache_bytes.get() as u64 <= size);

@@ -3,15 +3,17 @@
 use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
-use tracing::info;
 
 use super::question::{Client, Question};
-use crate::config::Settings;
-use crate::metrics::{Metrics, QueryCounts, Source, code_name};
+use super::sighting::Sighting;
+use super::tally::{Answered, Tally};
+use super::waiting::Lookup;
+use crate::config::{QueryLog, Settings};
+use crate::metrics::{Metrics, QueryCounts, Source};
 use crate::wire::{Age, Edits, Limit, Query, Reply};
 
 /// A reply, and how it came about.
@@ -58,22 +60,33 @@ impl Answer {
 
 pub(super) struct Delivery {
     counts: QueryCounts,
+    pub tally: Tally,
     /// Rotation counters, each shared by the keys that hash to it. They outlive cache entries.
     turns: [u32; 1024],
     rotate: bool,
     oversize_srv: bool,
-    pub log_queries: bool,
+    log: QueryLog,
+    pub is_tapped: bool,
 }
 
 impl Delivery {
     pub fn new(settings: &Settings, metrics: Arc<Metrics>) -> Self {
         Self {
+            tally: Tally::new(settings.search.clone(), metrics.search_misses.clone()),
             counts: QueryCounts::new(metrics),
             turns: [0; _],
             rotate: settings.rotate,
             oversize_srv: settings.oversize_srv,
-            log_queries: settings.log_queries,
+            log: settings.log_queries,
+            is_tapped: false,
         }
+    }
+
+    /// Whether a reply with this code may have to be shown, for which its query must be parsed.
+    pub fn shows(&self, code: ResponseCode) -> bool {
+        self.is_tapped
+            || self.log == QueryLog::All
+            || self.log == QueryLog::Failures && code != ResponseCode::NoError
     }
 
     pub fn limit(&self, query: &Query, client: Client) -> Limit {
@@ -83,9 +96,25 @@ impl Delivery {
         }
     }
 
-    pub fn answer(&mut self, question: &Rc<Question>, client: Client, served: Served) -> Answer {
-        let query = &question.query;
-        self.show(client, Some(question), served.source, served.reply.code());
+    pub fn answer(&mut self, now: Instant, lookup: &Lookup, served: Served) -> Answer {
+        let (question, client, took) = (&lookup.asked, lookup.client, now - lookup.arrived);
+        let (query, code) = (&question.query, served.reply.code());
+        let sighting = self.shows(code).then(|| Sighting {
+            client: client.address,
+            exchange: Some((question.clone(), served.reply.clone())),
+            code,
+            source: served.source,
+            took,
+            is_search_miss: false,
+        });
+        let answered = Answered {
+            name: question.wire_name(),
+            client: client.address.ip(),
+            source: served.source,
+            code,
+            took,
+        };
+        self.tally.count(now, &answered, sighting);
         Answer {
             question: question.clone(),
             limit: self.limit(query, client),
@@ -97,20 +126,51 @@ impl Delivery {
     /// The same for a query that was only skimmed, with no allocation.
     pub fn write(
         &mut self,
+        now: Instant,
         query: &Query,
         key: &[u8],
         client: Client,
         served: &Served,
         out: &mut Vec<u8>,
     ) {
+        let answered = Answered {
+            name: &key[..query.name_len()],
+            client: client.address.ip(),
+            source: served.source,
+            code: served.reply.code(),
+            took: Duration::ZERO,
+        };
+        self.tally.count(now, &answered, None);
         let edits = self.count(query, key, served);
         (served.reply).render(query, self.limit(query, client), edits, out);
     }
 
     /// For a message that was refused for its form.
     pub fn count_rejection(&mut self, client: Client, code: ResponseCode) {
-        self.show(client, None, Source::Error, code);
         self.counts.count(Source::Error, RecordType::ZERO, code);
+        let sighting = self.shows(code).then_some(Sighting {
+            client: client.address,
+            exchange: None,
+            code,
+            source: Source::Error,
+            took: Duration::ZERO,
+            is_search_miss: false,
+        });
+        self.tally.sightings.extend(sighting);
+    }
+
+    /// Logs the queries that are ready to be shown, up to the next one for a tap.
+    pub fn next_sighting(&mut self) -> Option<Sighting> {
+        loop {
+            let sighting = self.tally.sightings.pop_front()?;
+            if self.log == QueryLog::All || self.log == QueryLog::Failures && sighting.is_failure()
+            {
+                sighting.log();
+            }
+            if self.is_tapped {
+                return Some(sighting);
+            }
+        }
     }
 
     /// Records that each of this many replies took so long.
@@ -126,25 +186,6 @@ impl Delivery {
         let rotates = reply.rotates(self.rotate) && *source != Source::Upstream;
         let turn = if rotates { self.next_turn(key) } else { 0 };
         Edits { age: *age, turn }
-    }
-
-    fn show(
-        &self,
-        client: Client,
-        question: Option<&Question>,
-        source: Source,
-        code: ResponseCode,
-    ) {
-        if self.log_queries {
-            info!(
-                client = %client.address,
-                name = question.map(|question| question.name.to_ascii()),
-                r#type = question.map(|question| tracing::field::display(question.query.record_type())),
-                rcode = code_name(code),
-                source = source.as_str(),
-                "query"
-            );
-        }
     }
 
     fn next_turn(&mut self, key: &[u8]) -> u32 {

@@ -4,11 +4,13 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use super::delivery::Served;
+use super::life::Life;
 use super::own::{Own, Version};
+use super::usage::Usage;
 use crate::metrics::Source;
-use crate::wire::{Age, Reply};
+use crate::wire::Reply;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Entry {
     /// The answer as last given, for the fast path. It shares its reply with another field.
     pub finished: Option<Finished>,
@@ -18,30 +20,29 @@ pub(super) struct Entry {
     pub chain: Option<Box<Chain>>,
 }
 
-#[derive(Debug)]
 pub(super) struct Finished {
     /// Once anything has changed, the answer is checked against what it depends on.
     pub generation: u64,
     pub reply: Rc<Reply>,
     pub source: Source,
-    /// `None` if it is all podnamed's own.
-    pub life: Option<Life>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Life {
-    pub began: Instant,
-    pub seconds: u32,
+    /// Of the upstream's reply in it. `None` if it is all podnamed's own.
+    pub life: Option<(Life, Weak<Usage>)>,
 }
 
 /// The upstream's last reply.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Fetched {
     pub reply: Rc<Reply>,
     pub life: Life,
     pub took: Duration,
     /// The version of the Service behind the name, if any, when the question went out.
     pub objects: u64,
+    /// False for a part of a reply, or a miss from an upstream that stood in for another.
+    pub is_sure: bool,
+    /// Whether this or an earlier reply has said that the name exists.
+    pub once_existed: bool,
+    /// From the second time that it is asked for.
+    pub usage: Option<Rc<Usage>>,
 }
 
 /// The upstream's failures since its last reply (RFC 9520 §3.2).
@@ -62,7 +63,9 @@ pub(super) struct Chain {
 impl Entry {
     /// The bytes that it holds on the heap.
     pub fn size(&self) -> usize {
-        let fetched = self.fetched.as_ref().map(|fetched| fetched.reply.size());
+        let fetched = self.fetched.as_ref().map(|fetched| {
+            fetched.reply.size() + fetched.usage.as_ref().map_or(0, |usage| usage.size())
+        });
         let failed = (self.failed.as_ref()).map(|it| size_of::<Failed>() + it.served.reply.size());
         let own = self.own.as_ref().map(|own| {
             size_of_val(&**own) + own.1.served().map_or(0, |served| served.reply.size())
@@ -71,18 +74,6 @@ impl Entry {
             size_of::<Chain>() + chain.parts.len() * size_of::<Reply>() + chain.reply.size()
         });
         [fetched, failed, own, chain].into_iter().flatten().sum()
-    }
-}
-
-impl Life {
-    /// Unless it is over.
-    pub fn age(self, now: Instant) -> Option<Age> {
-        let age = now.saturating_duration_since(self.began).as_secs();
-        (age < self.seconds.into()).then_some(Age::Seconds(age as u32))
-    }
-
-    pub fn overdue(self, now: Instant) -> Duration {
-        now.saturating_duration_since(self.began + Duration::from_secs(self.seconds.into()))
     }
 }
 

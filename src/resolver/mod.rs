@@ -6,22 +6,31 @@
 mod answers;
 mod budget;
 mod cache;
+mod counts;
 mod delivery;
 mod entry;
+mod life;
+mod misses;
 mod own;
 mod patience;
 mod plan;
 mod question;
-pub(crate) mod shares;
+mod refresh;
+mod room;
+mod shares;
+mod sighting;
 mod sockets;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod upstreams;
+mod usage;
 mod waiting;
 mod work;
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,8 +40,10 @@ use rand::rngs::StdRng;
 use tracing::warn;
 
 pub(crate) use budget::Budget;
+pub(crate) use counts::{Row, Summary};
 pub(crate) use delivery::Answer;
 pub(crate) use question::Client;
+pub(crate) use sighting::{Sighting, milliseconds};
 pub(crate) use sockets::{Fault, Order, Report, SocketId};
 pub(crate) use waiting::Ticket;
 
@@ -43,12 +54,12 @@ use self::own::OwnNames;
 use self::plan::News;
 use self::question::Question;
 use self::timers::Timers;
-use self::upstreams::{FetchId, Upstreams};
+use self::upstreams::Upstreams;
 use self::waiting::{Awaited, Lookup, Waiting};
 use self::work::{Account, Work};
 use crate::config::Settings;
 use crate::hosts::Hosts;
-use crate::metrics::{Bound, Metrics, Source};
+use crate::metrics::{Metrics, Source};
 use crate::panics::contain;
 use crate::routes::RouteTable;
 use crate::throttle::Throttle;
@@ -80,6 +91,8 @@ pub(crate) enum Event<'a> {
 pub(crate) enum Action {
     Upstream(Order),
     Reply(Ticket, Answer),
+    /// Only while [`Resolver::set_tapped`] says that someone is looking.
+    Show(Sighting),
 }
 
 pub(crate) struct Resolver {
@@ -95,14 +108,6 @@ pub(crate) struct Resolver {
     refusals: Throttle,
     budget: Budget,
     metrics: Arc<Metrics>,
-}
-
-/// What can be given up to make room.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    Query(Ticket),
-    /// A fetch that no client waits for any more.
-    Refresh(FetchId),
 }
 
 impl Resolver {
@@ -121,6 +126,8 @@ impl Resolver {
                 cache: Cache::new(settings.cache_size, settings.max_stale, &metrics),
                 upstreams: Upstreams::new(routes, budget, random, metrics.clone()),
                 work: Work::default(),
+                schedule: Rc::default(),
+                search: settings.search.clone(),
                 replacements: 0,
             },
             waiting: Waiting::new(),
@@ -161,9 +168,11 @@ impl Resolver {
             }
         };
         let ticket = self.waiting.new_ticket();
-        let answer = match self.refusal(now, &question, client, is_allowed) {
-            Some(refusal) => Some(self.delivery.answer(&question, client, refusal)),
-            None => self.advance(now, ticket, Lookup::new(now, client, question), None),
+        let refusal = self.refusal(now, &question, client, is_allowed);
+        let lookup = Lookup::new(now, client, question);
+        let answer = match refusal {
+            Some(refusal) => Some(self.delivery.answer(now, &lookup, refusal)),
+            None => self.advance(now, ticket, lookup, None),
         };
         answer.iter().for_each(|answer| answer.render(out));
         self.settle(now);
@@ -190,16 +199,33 @@ impl Resolver {
 
     /// Call it until it gives `None`, after each query and event.
     pub fn next_action(&mut self) -> Option<Action> {
-        match self.replies.pop_front() {
-            Some((ticket, answer)) => Some(Action::Reply(ticket, answer)),
-            None => self.answers.upstreams.next_order().map(Action::Upstream),
-        }
+        let reply = self
+            .replies
+            .pop_front()
+            .map(|(ticket, answer)| Action::Reply(ticket, answer));
+        reply
+            .or_else(|| self.answers.upstreams.next_order().map(Action::Upstream))
+            .or_else(|| self.delivery.next_sighting().map(Action::Show))
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
-        let upstreams = self.answers.upstreams.next_timer();
-        let timers = [upstreams, self.waiting.timers.next(), self.turns.next()];
+        let timers = [
+            self.answers.upstreams.next_timer(),
+            self.answers.schedule.next(),
+            self.waiting.timers.next(),
+            self.turns.next(),
+            self.delivery.tally.next_timer(),
+        ];
         timers.into_iter().flatten().min()
+    }
+
+    /// What has been asked since the start.
+    pub fn summary(&self) -> Summary {
+        (self.delivery.tally).summary(|client| self.answers.own.pod_at(client))
+    }
+
+    pub fn set_tapped(&mut self, is_tapped: bool) {
+        self.delivery.is_tapped = is_tapped;
     }
 
     /// Records that this many replies were made at once from messages read `took` ago.
@@ -224,11 +250,14 @@ impl Resolver {
         client: Client,
         out: &mut Vec<u8>,
     ) -> Option<()> {
-        let query = Query::skim(message).filter(|_| !self.delivery.log_queries)?;
+        let query = Query::skim(message)?;
         query.write_key(&mut self.key);
         let served = (self.answers.cache).finished(now, &self.key, self.answers.generation())?;
-        self.delivery.write(&query, &self.key, client, &served, out);
-        Some(())
+        let is_unseen = !self.delivery.shows(served.reply.code());
+        is_unseen.then(|| {
+            self.delivery
+                .write(now, &query, &self.key, client, &served, out)
+        })
     }
 
     fn refusal(
@@ -264,7 +293,7 @@ impl Resolver {
         let limit = self.delivery.limit(&lookup.asked.query, lookup.client);
         let step = contain(|| self.answers.advance(now, &mut lookup, limit, news));
         match step.unwrap_or_else(|| Step::Done(Served::failure(&lookup.asked, "a bug"))) {
-            Step::Done(served) => Some(self.delivery.answer(&lookup.asked, lookup.client, served)),
+            Step::Done(served) => Some(self.delivery.answer(now, &lookup, served)),
             Step::Wait(awaited, until) => {
                 if let Awaited::Turn(account) = awaited {
                     (self.turns).set(account, self.answers.work.next_turn(now, account));
@@ -300,10 +329,11 @@ impl Resolver {
                 self.wake(now, ticket, None);
             } else if let Some(account) = self.turns.take_due(now) {
                 self.serve_turns(now, account);
-            } else {
+            } else if !self.answers.refresh_one(now) {
                 break;
             }
         }
+        self.delivery.tally.handle_timer(now);
     }
 
     /// Wakes an account's queue from the front, until one query has to wait again.
@@ -330,50 +360,5 @@ impl Resolver {
             self.make_room(now);
             self.pass_on_outcomes(now);
         }
-    }
-
-    /// Frees an eighth of the budget, so that the cost of choosing is spread over many queries.
-    fn make_room(&mut self, now: Instant) {
-        let is_awaited =
-            |waiting: &Waiting, fetch| waiting.queue(Awaited::Upstream(fetch)).next().is_some();
-        let queries = self
-            .waiting
-            .holders(now)
-            .map(|holder| holder.map(Place::Query));
-        let refreshes = (self.answers.upstreams.holders(now))
-            .filter(|holder| !is_awaited(&self.waiting, holder.id))
-            .map(|holder| holder.map(Place::Refresh));
-        let mut places = shares::heaviest_first(queries.chain(refreshes).collect());
-        while self.bytes() > self.budget.waiting / 8 * 7
-            && let Some(place) = places.next()
-        {
-            self.metrics.dropped(Bound::QueriesInFlight);
-            let fetch = match place {
-                Place::Query(ticket) => self.turn_away(now, ticket),
-                Place::Refresh(fetch) => Some(fetch),
-            };
-            if let Some(fetch) = fetch.filter(|&fetch| !is_awaited(&self.waiting, fetch)) {
-                self.answers.upstreams.cancel(now, fetch);
-            }
-        }
-    }
-
-    /// Gives a query what there is without waiting, and returns the fetch that it waited for.
-    fn turn_away(&mut self, now: Instant, ticket: Ticket) -> Option<FetchId> {
-        let mut lookup = self.waiting.remove(ticket)?;
-        let (fetch, limit) = (
-            lookup.fetch,
-            self.delivery.limit(&lookup.asked.query, lookup.client),
-        );
-        let failure = Served::failure(&lookup.asked, "too many queries in flight");
-        let news = Some(News::Failure(failure.clone()));
-        let served = match contain(|| self.answers.advance(now, &mut lookup, limit, news)) {
-            Some(Step::Done(served)) => served,
-            _ => failure,
-        };
-        self.delivery.time(1, now - lookup.arrived);
-        let answer = self.delivery.answer(&lookup.asked, lookup.client, served);
-        self.replies.push_back((ticket, answer));
-        fetch
     }
 }

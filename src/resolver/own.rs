@@ -1,5 +1,6 @@
 //! podnamed's own names: the fixed hosts, then the zone.
 
+use std::net::IpAddr;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -69,6 +70,11 @@ impl OwnNames {
     /// Grows with any change at all.
     pub fn generation(&self) -> u64 {
         self.zone.generation() + self.reloads
+    }
+
+    /// As `NAMESPACE/NAME`.
+    pub fn pod_at(&self, address: IpAddr) -> Option<String> {
+        self.zone.read().pod_at(address)
     }
 
     pub fn kind_of(&self, name: &Name) -> Names {

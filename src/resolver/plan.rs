@@ -21,6 +21,8 @@ const STALE_AFTER: Duration = Duration::from_millis(500);
 const BACKUP_AFTER: Duration = Duration::from_secs(1);
 /// A client that was sent a truncated reply is back over TCP within this time.
 const TCP_FOLLOWS_WITHIN: Duration = Duration::from_millis(20);
+/// How long past its TTL a name in steady use may be served.
+const REFRESH_GRACE: Duration = Duration::from_secs(1);
 /// A waiting query is planned again this often, since its upstreams may have fallen silent.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 /// How long a relay may take to send a Service before the upstream is asked.
@@ -72,9 +74,15 @@ pub(super) fn plan(facts: &Facts) -> Plan {
         Some(Own::Nothing | Own::Subscribing) => None,
         None => return facts.without_own().unwrap_or(Plan::BuildOwn),
     };
+    let chosen = |upstream: Served| {
+        let own = backup.filter(|own| !facts.overrules(&upstream.reply, &own.reply));
+        own.cloned().unwrap_or(upstream)
+    };
     if let Some(fresh) = facts.fresh() {
-        let own = backup.filter(|own| !facts.overrules(&fresh.reply, &own.reply));
-        return Plan::Serve(own.cloned().unwrap_or(fresh));
+        return Plan::Serve(chosen(fresh));
+    }
+    if let Some(just_expired) = facts.just_expired() {
+        return Plan::ServeAndRefresh(chosen(just_expired));
     }
     let second_best = facts.second_best(backup);
     if let Some(News::Failure(failure)) = facts.news {
@@ -97,7 +105,7 @@ impl Facts<'_> {
         }
         match (self.fresh(), self.news, &self.upstreams.partial) {
             (Some(fresh), ..) => (!self.is_negative(&fresh.reply)).then_some(Plan::Serve(fresh)),
-            (None, None, None) => {
+            (None, None, None) if self.just_expired().is_none() => {
                 let earliest = self.or_when_silent(self.upstreams.asked_since + STALE_AFTER);
                 (self.now < earliest).then(|| self.ask_until(earliest))
             }
@@ -132,9 +140,7 @@ impl Facts<'_> {
         if let Some(News::Reply(served)) = self.news {
             return Some(served.clone());
         }
-        // Records are outdated once their Service changes. A miss cannot hide one that is held.
-        let cached = (self.cached)
-            .filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))?;
+        let cached = self.still_concerned()?;
         // Even a TTL of 0 covers the look-up that it was fetched for.
         let is_same_look_up = self.over_tcp
             && cached.reply.may_be_truncated()
@@ -145,6 +151,24 @@ impl Facts<'_> {
             source: Source::Cache,
             age: cached.life.age(self.now).or(last_moment)?,
         })
+    }
+
+    /// A name in steady use does not wait while it is refreshed.
+    fn just_expired(&self) -> Option<Served> {
+        let cached = self
+            .still_concerned()
+            .filter(|it| it.life.overdue(self.now) < REFRESH_GRACE)?;
+        let is_steady = cached.usage.as_ref()?.is_steady(self.now) && self.news.is_none();
+        is_steady.then(|| Served {
+            reply: cached.reply.clone(),
+            source: Source::Cache,
+            age: Age::Seconds(u32::MAX),
+        })
+    }
+
+    /// Records are outdated once their Service changes. A miss cannot hide one that is held.
+    fn still_concerned(&self) -> Option<&Fetched> {
+        (self.cached).filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))
     }
 
     /// The newer of the expired reply and podnamed's own records, and when it goes out.
@@ -183,7 +207,7 @@ impl Facts<'_> {
         let due = if self.partial_is_enough {
             self.now
         } else {
-            partial.rest_is_overdue
+            partial.rest_is_overdue + self.arrived.saturating_duration_since(partial.arrived)
         };
         Some((Served { reply, source, age }, due))
     }

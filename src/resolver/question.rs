@@ -47,6 +47,11 @@ impl Question {
         Self::new(self.query.about(&name), name, names)
     }
 
+    /// In lower case.
+    pub fn wire_name(&self) -> &[u8] {
+        &self.key[..self.query.name_len()]
+    }
+
     pub fn size(&self) -> usize {
         size_of::<Self>() + 2 * self.key.len() + self.name.len() + 4 * 16
     }

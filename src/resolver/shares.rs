@@ -1,7 +1,7 @@
 //! Decides who gives way when a limit is reached: whoever causes the trouble.
 //!
 //! Holders form a tree, by client and then by the labels of their names from the right. Each
-//! weighs as much as it has held for, and the heaviest branch gives way first. So a dead domain
+//! weighs more the longer it has held, and the heaviest branch gives way first. So a dead domain
 //! or a greedy client pays for itself, at any depth and with no list of public suffixes. Nothing
 //! is counted until a limit is reached.
 
@@ -92,8 +92,8 @@ impl<T: Copy> Branch<T> {
                 )
             }
         };
-        // A holder that has only just come weighs something too, so that a flood does.
-        let own = holder.map_or(0, |holder| 1 + holder.held_for.as_millis() as u64);
+        // With the square root, a flood that has only just come still outweighs one slow name.
+        let own = holder.map_or(0, |holder| 1 + (holder.held_for.as_millis() as u64).isqrt());
         Self {
             weight: own + branches.iter().map(|branch| branch.weight).sum::<u64>(),
             holder: holder.map(|holder| holder.id),
@@ -160,13 +160,13 @@ mod tests {
 
     #[test]
     fn a_greedy_client_gives_way_whatever_it_asks() {
-        let holders = [(1, "a.one", 5), (1, "b.two", 6), (2, "c.three", 9)];
+        let holders = [(1, "a.one", 4), (1, "b.two", 9), (2, "c.three", 16)];
         assert_eq!(order(&holders), ["b.two", "c.three", "a.one"]);
     }
 
     #[test]
     fn many_quick_names_outlast_scattered_dead_ones() {
-        let holders = [(1, "a.ok", 1), (1, "b.ok", 2), (1, "x", 90), (1, "y", 80)];
+        let holders = [(1, "a.ok", 1), (1, "b.ok", 4), (1, "x", 90), (1, "y", 70)];
         assert_eq!(order(&holders), ["x", "y", "b.ok", "a.ok"]);
     }
 }

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use super::check;
-use super::clients::Run;
 use super::messages::Stamp;
 use super::scenario::Treatment::{Answers, Dead, Fails, Unknown};
 use super::scenario::*;
-use super::stub::Answer;
 use super::upstream::Fate;
 
 const FOR_EVER: Duration = Duration::MAX;
@@ -25,26 +23,6 @@ fn warmed_up(upstreams: usize) -> Scenario {
     let mut scenario = scenario(upstreams);
     scenario.ask_often(0..1000, 10, "*.ok.test");
     scenario
-}
-
-impl Run {
-    /// Counted from the last look-up, which is 0.
-    fn took(&self, from_last: usize) -> Duration {
-        self.endings[self.endings.len() - 1 - from_last].took
-    }
-
-    fn answer(&self, from_last: usize) -> Answer {
-        self.endings[self.endings.len() - 1 - from_last]
-            .answer
-            .expect("it failed")
-    }
-
-    fn queries(&self, suffix: &str) -> usize {
-        self.packets
-            .iter()
-            .filter(|it| !it.is_probe && it.name.ends_with(suffix))
-            .count()
-    }
 }
 
 fn greedy(lookups: &mut [Lookup]) {
@@ -237,7 +215,7 @@ fn a_later_upstreams_miss_waits_for_the_first_which_may_know_the_name() {
             run.answer(1).ttl,
             run.took(1) < ms(1100)
         ),
-        (0, 4, true)
+        (0, 5, true)
     );
     // The old answer is better than a stand-in's miss.
     assert_eq!(run.answer(0).stamp, run.answer(2).stamp);
@@ -395,14 +373,14 @@ fn an_expired_answer_goes_out_when_the_upstream_is_slow_and_a_miss_when_it_is_si
 #[test]
 fn a_miss_in_the_cluster_domain_is_kept_for_five_seconds_and_others_for_their_ttl() {
     let mut scenario = scenario(1);
-    for at in [0, 4900, 5100] {
+    for at in [0, 100, 5100] {
         scenario.ask(at, "new.other.svc.cluster.local");
         scenario.ask(at, "nowhere.test");
     }
     let run = check(&scenario);
     assert_eq!(
-        (run.queries("cluster.local"), run.queries("nowhere.test")),
-        (2, 1)
+        (run.answer(1).stamp.made, run.answer(0).stamp.made),
+        (ms(5101), ms(1))
     );
     assert_eq!(run.answer(0).ttl, 25);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::messages::Heard;
 use super::scenario::Scenario;
-use super::stub::{Ending, Stub};
+use super::stub::{Answer, Ending, Stub};
 use super::timeline::Timeline;
 use super::upstream::Packet;
 
@@ -31,6 +31,26 @@ pub struct Run {
     pub packets: Vec<Packet>,
     pub connections: usize,
     pub trace: Vec<(Duration, String)>,
+}
+
+impl Run {
+    /// Counted from the last look-up, which is 0.
+    pub fn took(&self, from_last: usize) -> Duration {
+        self.endings[self.endings.len() - 1 - from_last].took
+    }
+
+    pub fn answer(&self, from_last: usize) -> Answer {
+        self.endings[self.endings.len() - 1 - from_last]
+            .answer
+            .expect("it failed")
+    }
+
+    pub fn queries(&self, suffix: &str) -> usize {
+        self.packets
+            .iter()
+            .filter(|it| !it.is_probe && it.name.ends_with(suffix))
+            .count()
+    }
 }
 
 pub struct Clients<'a> {

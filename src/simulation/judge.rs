@@ -18,6 +18,9 @@ const STAND_IN_TTL: Duration = ms(5000);
 const RETRY_GAP: Duration = ms(1200);
 /// 9: a client gives one nameserver this long, however many upstreams are behind it.
 const CLIENT_PATIENCE: Duration = ms(10_000);
+const REFRESH_GRACE: Duration = ms(1000);
+const SEARCH_MISS_KEPT: Duration = ms(300_000);
+const CONNECT_TIMEOUT: Duration = ms(3500);
 const WATCH_TRUSTED_FOR: Duration = ms(30_000);
 /// Queries to upstreams, in multiples of those of direct clients, beside one burst of retries.
 const QUERY_MULTIPLE: usize = 4;
@@ -138,6 +141,17 @@ impl Case<'_> {
         if answer.stamp.origin > 0 {
             ttl = ttl.min(STAND_IN_TTL);
         }
+        // 10: a miss of the search path is kept longer.
+        if answer.records == 0
+            && self.lookup.name.ends_with(".cluster.local")
+            && self.lookup.name != ALIAS
+        {
+            return require(
+                self.lookup.at <= answer.stamp.made + SEARCH_MISS_KEPT + REFRESH_GRACE
+                    || self.may_be_stale(),
+                "a miss was kept too long",
+            );
+        }
         // A reply may be shared by all who wait when it arrives.
         let age = self.lookup.at.saturating_sub(
             answer.stamp.made
@@ -153,7 +167,22 @@ impl Case<'_> {
                     || self.may_be_stale(),
                 "its TTL has not aged",
             ),
-            false => require(self.may_be_stale(), "it is older than its TTL"),
+            false => {
+                // 11: a name in steady use is served while it is refreshed.
+                let earlier = self
+                    .scenario
+                    .lookups
+                    .iter()
+                    .filter(|it| it.target() == self.lookup.target() && it.at < self.lookup.at);
+                let is_in_grace = earlier.count() > 0
+                    && !ttl.is_zero()
+                    && age <= ttl + REFRESH_GRACE
+                    && answer.ttl == 0;
+                require(
+                    is_in_grace || self.may_be_stale(),
+                    "it is older than its TTL",
+                )
+            }
         }
     }
 
@@ -234,6 +263,11 @@ impl Case<'_> {
         let since = start.saturating_sub(
             FAILURE_KEPT + RETRY_GAP + self.scenario.upstreams[upstream].round_trip,
         );
+        let since = since.saturating_sub(if self.scenario.over_tcp {
+            CONNECT_TIMEOUT
+        } else {
+            ms(0)
+        });
         let mut lately = self
             .packets(since, start + self.direct.took)
             .filter(|it| it.upstream == upstream);

@@ -9,6 +9,7 @@ mod generate;
 mod judge;
 mod messages;
 mod network;
+mod quiet;
 mod scenario;
 mod sidecar;
 mod stub;

@@ -67,7 +67,10 @@ impl<'a> Network<'a> {
     pub fn carry_out<E: From<SocketEvent>>(&mut self, order: Order, timeline: &mut Timeline<E>) {
         let (now, scenario) = (timeline.now, self.scenario);
         let (socket, (packet, response)) = match order {
-            Order::Close(socket) => return drop(self.open.remove(&socket)),
+            Order::Close(socket) => {
+                self.open.remove(&socket);
+                return;
+            }
             Order::Send(socket, to, query) => {
                 let (upstream, asked) = (usize::from(to.port() - 1), Asked::read(&query));
                 let tries = match asked.is_probe {

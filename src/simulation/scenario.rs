@@ -67,6 +67,8 @@ pub enum Outage {
 pub struct Domain {
     pub name: String,
     pub ttl: u32,
+    /// Whether the upstream is a cache, which gives only what is left of the TTL.
+    pub is_aged: bool,
     /// How many addresses each name has, while it exists.
     pub records: u8,
     pub exists: Range<Duration>,
@@ -135,6 +137,7 @@ impl Scenario {
         self.domains.push_mut(Domain {
             name: name.into(),
             ttl: 30,
+            is_aged: false,
             records: 1,
             exists: ms(0)..Duration::MAX,
             at: [Treatment::Answers(ms(0)); 3],

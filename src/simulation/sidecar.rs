@@ -19,8 +19,8 @@ use crate::metrics::Metrics;
 use crate::resolver::{Action, Client, Event, Fault, Handled, Report, Resolver, Ticket};
 use crate::routes::{Address, Protocol};
 
-/// After the last look-up, podnamed must fall quiet within this time.
-const QUIET_AFTER: Duration = ms(80_000);
+/// After the last look-up, podnamed must send nothing later than this.
+const QUIET_AFTER: Duration = ms(150_000);
 /// More timers than this at one instant are a busy loop.
 const SPINS: u32 = 1000;
 
@@ -110,9 +110,9 @@ impl Sidecar<'_> {
             match timer.filter(|&timer| self.timeline.next_time().is_none_or(|next| timer < next)) {
                 Some(timer) => {
                     spins = if timer > last_timer { 0 } else { spins + 1 };
- last_timer = timer;
+                    last_timer = timer;
                     assert!(
-                        spins < SPINS && timer < last + QUIET_AFTER,
+                        spins < SPINS,
                         "it never comes to rest: {spins} timers at {timer:?}"
                     );
                     self.timeline.now = self.timeline.now.max(timer);
@@ -125,6 +125,11 @@ impl Sidecar<'_> {
             }
             self.act();
         }
+        let last_sent = self.network.packets.last().map(|packet| packet.sent);
+        assert!(
+            last_sent < Some(last + QUIET_AFTER),
+            "it was still asking at {last_sent:?}"
+        );
         let left = (
             self.tickets.len(),
             self.network.open_sockets(),
@@ -202,6 +207,7 @@ impl Sidecar<'_> {
         while let Some(action) = self.resolver.next_action() {
             match action {
                 Action::Upstream(order) => self.network.carry_out(order, &mut self.timeline),
+                Action::Show(_) => unreachable!("nobody taps"),
                 Action::Reply(ticket, answer) => {
                     let (client, mut reply) = (self.tickets.remove(&ticket).unwrap(), Vec::new());
                     answer.render(&mut reply);

@@ -129,7 +129,10 @@ impl Scenario {
             made: now + took,
         };
         let domain = self.domain_of(&asked.name);
-        let ttl = domain.map_or(30, |domain| domain.ttl);
+        let ttl = domain.map_or(30, |domain| match domain.is_aged {
+            true => domain.ttl - 1 - now.as_secs() as u32 % domain.ttl,
+            false => domain.ttl,
+        });
         let known =
             domain.filter(|it| it.at[index] != Treatment::Unknown && it.exists.contains(&now));
         let (fate, reply) = match known.map(|domain| domain.records) {

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use hickory_proto::rr::{Name, RecordType};
-use hickory_proto::serialize::binary::BinDecodable;
 
 use super::pack::Packer;
 use super::reply::{Reply, own_flags};
@@ -15,7 +14,7 @@ impl Reply {
         if self.answers != 1 || matches!(query.record_type(), RecordType::CNAME | RecordType::ANY) {
             return None;
         }
-        Name::from_bytes(&self.aliases(query.question.len()).next()?.1).ok()
+        names::read_name(&self.aliases(query.question.len()).next()?.1)
     }
 
     /// `None` if the chain leads back into itself, or `end` has a damaged name.

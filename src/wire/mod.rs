@@ -11,6 +11,7 @@ mod reply;
 mod slot;
 mod upstream;
 
+pub(crate) use names::{read_name, write_name};
 pub(crate) use query::{Query, Rejection};
 pub(crate) use render::{Age, Edits, Limit};
 pub(crate) use reply::{ExtendedError, Reply, Sections, is_conclusive};

@@ -1,6 +1,7 @@
 //! Names inside messages, where they may be compressed (RFC 1035 §4.1.4).
 
 use hickory_proto::rr::Name;
+use hickory_proto::serialize::binary::BinDecodable;
 
 use super::u16_at;
 
@@ -80,7 +81,12 @@ pub(super) fn read_lower(message: &[u8], at: usize) -> Option<Vec<u8>> {
     Some(name)
 }
 
-pub(super) fn write(name: &Name, out: &mut Vec<u8>) {
+/// A name that is written out in full.
+pub(crate) fn read_name(bytes: &[u8]) -> Option<Name> {
+    Name::from_bytes(bytes).ok()
+}
+
+pub(crate) fn write_name(name: &Name, out: &mut Vec<u8>) {
     for label in name {
         out.push(label.len() as u8);
         out.extend_from_slice(label);

@@ -109,7 +109,7 @@ impl Packer {
 
     fn add_name(&mut self, name: &Name, compress: bool) {
         self.name.clear();
-        names::write(name, &mut self.name);
+        names::write_name(name, &mut self.name);
         self.write_name(compress);
     }
 

@@ -87,7 +87,7 @@ impl<'a> Query<'a> {
         u16_at(&self.question, self.name_len() + at).unwrap_or_default()
     }
 
-    fn name_len(&self) -> usize {
+    pub fn name_len(&self) -> usize {
         self.question.len() - TYPE_AND_CLASS
     }
 
@@ -139,7 +139,7 @@ impl<'a> Query<'a> {
     /// The same query about another name.
     pub fn about(&self, name: &Name) -> Query<'static> {
         let mut question = Vec::with_capacity(name.len() + 1 + TYPE_AND_CLASS);
-        names::write(name, &mut question);
+        names::write_name(name, &mut question);
         question.extend_from_slice(&self.question[self.name_len()..]);
         Query {
             question: Cow::Owned(question),

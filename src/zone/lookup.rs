@@ -165,6 +165,14 @@ impl Zone {
             .map(|service| (service, address))
     }
 
+    /// The pod that has the address, as `NAMESPACE/NAME`.
+    pub fn pod_at(&self, address: IpAddr) -> Option<String> {
+        self.services_at(address).find_map(|service| {
+            let pod = service.rows_at(address).find_map(|row| row.pod)?;
+            Some(format!("{}/{pod}", service.id.namespace()))
+        })
+    }
+
     /// The one name that an address leads back to, and the Service that gives it.
     pub(super) fn pointer(&self, address: IpAddr) -> Option<(&Service, Name)> {
         let owns = |service: &&Service| service.cluster_ips().contains(&address);

@@ -24,3 +24,4 @@ mod state;
 mod support;
 mod topology;
 mod watch;
+mod watching;

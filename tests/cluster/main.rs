@@ -14,5 +14,5 @@ mod recipes;
 mod scope;
 mod sidecar;
 mod specification;
-mod watch;
 mod upstreams;
+mod watch;

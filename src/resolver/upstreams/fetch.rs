@@ -431,7 +431,6 @@ impl Fetch {
         for mut exchange in self.exchanges.drain(index..) {
             exchange.end(cx.now, &self.demand, cx.tries, None);
         }
-        (self.is_answered, self.partial) = (true, None);
         self.tell(
             cx,
             Some(Found {
@@ -440,6 +439,7 @@ impl Fetch {
                 quality,
             }),
         );
+        (self.is_answered, self.partial) = (true, None);
     }
 
     fn end(&mut self, cx: &mut Context) {
@@ -478,6 +478,7 @@ impl Fetch {
             fetch: self.demand.fetch,
             question: self.demand.question.clone(),
             objects: self.objects,
+            is_replacement: self.is_answered,
             found,
         });
     }

@@ -61,7 +61,8 @@ impl Health {
     /// about real questions. Every try has an id of its own, so even a retry is a true sample.
     pub fn replied(&mut self, now: Instant, sent: Instant, names: Option<Names>) {
         let took = now - sent;
-        let risen = (self.quickest).map_or(took, |quickest| 2 * quickest + Duration::from_millis(1));
+        let risen =
+            (self.quickest).map_or(took, |quickest| 2 * quickest + Duration::from_millis(1));
         self.quickest = Some(risen.min(took));
         (self.heard, self.probing) = (Some(now), None);
         if let Some(names) = names {
@@ -94,7 +95,8 @@ impl Health {
 
     /// How long a question goes unanswered before probing begins, if another upstream could stand in.
     pub fn doubt_after(&self, names: Names) -> Duration {
-        self.timeout(names).min(self.probe_timeout().max(HEAD_START - MIN_TIMEOUT))
+        self.timeout(names)
+            .min(self.probe_timeout().max(HEAD_START - MIN_TIMEOUT))
     }
 
     /// From then on a later upstream stands in, unless this one is heard from first.

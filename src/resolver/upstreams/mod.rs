@@ -163,6 +163,10 @@ impl Upstreams {
             .is_some_and(|fetch| !fetch.is_answered)
     }
 
+    pub fn is_unasked(&self, question: &Question) -> bool {
+        !self.pending.contains_key(&*question.key)
+    }
+
     pub fn outlook(&self, now: Instant, question: &Question) -> Outlook {
         let fetch = self
             .pending

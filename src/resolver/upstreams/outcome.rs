@@ -39,6 +39,8 @@ pub(in crate::resolver) struct Outcome {
     pub question: Rc<Question>,
     /// As given when the fetch began.
     pub objects: u64,
+    /// Whether a stand-in's reply has come before it.
+    pub is_replacement: bool,
     /// `None` if only the [`Outlook`] has changed.
     pub found: Option<Found>,
 }

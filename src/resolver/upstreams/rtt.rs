@@ -16,7 +16,9 @@ pub(super) struct Rtt {
 impl Rtt {
     pub fn with(self, sample: Duration) -> Self {
         // One slow name must not put off the retries of all others.
-        let most = self.smoothed.map_or(4 * MAX_TIMEOUT, |_| 2 * self.timeout());
+        let most = self
+            .smoothed
+            .map_or(4 * MAX_TIMEOUT, |_| 2 * self.timeout());
         let sample = sample.min(most).as_micros() as u32;
         match self.smoothed {
             None => Self {

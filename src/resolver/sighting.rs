@@ -1,0 +1,76 @@
+//! One answered query, for the query log and for `podnamed tap`.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hickory_proto::op::{Message, ResponseCode};
+use hickory_proto::rr::{Name, RecordType};
+use tracing::{field, info};
+
+use super::question::Question;
+use crate::metrics::{Source, code_name};
+use crate::wire::{Age, Edits, Limit, Reply};
+
+#[derive(Debug)]
+pub(crate) struct Sighting {
+    pub client: SocketAddr,
+    /// `None` for a message that was refused for its form.
+    pub(super) exchange: Option<(Rc<Question>, Rc<Reply>)>,
+    pub code: ResponseCode,
+    pub source: Source,
+    pub took: Duration,
+    /// NXDOMAIN for a search domain, after which the client went on to the next.
+    pub is_search_miss: bool,
+}
+
+impl Sighting {
+    pub fn question(&self) -> Option<(&Name, RecordType)> {
+        let (question, _) = self.exchange.as_ref()?;
+        Some((&question.name, question.query.record_type()))
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.code != ResponseCode::NoError && !self.is_search_miss
+    }
+
+    /// As many as a reply over UDP holds.
+    pub fn answers(&self) -> Vec<String> {
+        let mut bytes = Vec::new();
+        if let Some((question, reply)) = &self.exchange {
+            let limit = Limit::udp(&question.query, [0; 4].into(), false);
+            reply.render(
+                &question.query,
+                limit,
+                Edits {
+                    age: Age::Seconds(0),
+                    turn: 0,
+                },
+                &mut bytes,
+            );
+        }
+        let answers = Message::from_vec(&bytes).map_or(Vec::new(), |message| message.answers);
+        answers
+            .iter()
+            .map(|record| record.data.to_string())
+            .collect()
+    }
+
+    pub(super) fn log(&self) {
+        let (name, record_type) = self.question().unzip();
+        info!(
+            client = %self.client,
+            name = name.map(Name::to_ascii),
+            r#type = record_type.map(field::display),
+            rcode = code_name(self.code),
+            source = self.source.as_str(),
+            duration_ms = milliseconds(self.took),
+            search_miss = self.is_search_miss.then_some(true),
+            "query"
+        );
+    }
+}
+
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,212 @@
+//! Counts queries by name and by client, in bounded memory, and tells search misses from failures.
+//!
+//! An NXDOMAIN is a search miss if the same name is also asked with a later search domain, or
+//! with none. The first time, that shows only when the next query comes.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use foldhash::fast::RandomState;
+use hickory_proto::op::ResponseCode;
+use prometheus::IntCounter;
+use quick_cache::{UnitWeighter, Weighter, unsync};
+
+use super::counts::{Counts, Row, Summary};
+use super::sighting::Sighting;
+use crate::metrics::Source;
+use crate::search_path::SearchPath;
+use crate::wire::read_name;
+
+/// About 1,200 names. Those that are asked once go first.
+const NAME_BYTES: u64 = 256 << 10;
+const CLIENTS: u64 = 1024;
+const MAX_UNEXPLAINED: usize = 32;
+/// A resolver asks the next name as soon as it has both families' replies.
+const NEXT_STEP_WITHIN: Duration = Duration::from_millis(250);
+
+/// One answered query.
+pub(super) struct Answered<'a> {
+    /// In lower case, as on the wire.
+    pub name: &'a [u8],
+    pub client: IpAddr,
+    pub source: Source,
+    pub code: ResponseCode,
+    pub took: Duration,
+}
+
+/// An NXDOMAIN that may yet turn out to be a search miss.
+struct Unexplained {
+    name: Box<[u8]>,
+    client: IpAddr,
+    until: Instant,
+    sighting: Option<Sighting>,
+}
+
+pub(super) struct Tally {
+    names: unsync::Cache<Box<[u8]>, Counts, Bytes, RandomState>,
+    clients: unsync::Cache<IpAddr, Counts, UnitWeighter, RandomState>,
+    unexplained: VecDeque<Unexplained>,
+    /// Those that are ready to be shown.
+    pub sightings: VecDeque<Sighting>,
+    search: SearchPath,
+    search_misses: IntCounter,
+}
+
+struct Bytes;
+
+impl Weighter<Box<[u8]>, Counts> for Bytes {
+    fn weight(&self, name: &Box<[u8]>, _: &Counts) -> u64 {
+        (name.len() + size_of::<Counts>() + 80) as u64
+    }
+}
+
+impl Tally {
+    pub fn new(search: SearchPath, search_misses: IntCounter) -> Self {
+        Self {
+            names: unsync::Cache::with(NAME_BYTES, Bytes, Default::default(), Default::default()),
+            clients: unsync::Cache::with(
+                CLIENTS,
+                UnitWeighter,
+                Default::default(),
+                Default::default(),
+            ),
+            unexplained: VecDeque::new(),
+            sightings: VecDeque::new(),
+            search,
+            search_misses,
+        }
+    }
+
+    pub fn count(&mut self, now: Instant, query: &Answered, sighting: Option<Sighting>) {
+        let add = |counts: &Counts| counts.add(query.source, query.code, query.took);
+        let first = || {
+            let counts = Counts::default();
+            add(&counts);
+            counts
+        };
+        if self.clients.get(&query.client).map(add).is_none() {
+            self.clients.insert(query.client, first());
+        }
+        if self.names.get(query.name).map(add).is_none() {
+            self.explain_by(query.name);
+            self.names.insert(query.name.into(), first());
+        }
+        match query.code {
+            ResponseCode::NXDomain => self.judge_miss(now, query, sighting),
+            _ => self.sightings.extend(sighting),
+        }
+    }
+
+    /// When a sighting that is held back has to be shown.
+    pub fn next_timer(&self) -> Option<Instant> {
+        Some(
+            self.unexplained
+                .iter()
+                .find(|it| it.sighting.is_some())?
+                .until,
+        )
+    }
+
+    pub fn handle_timer(&mut self, now: Instant) {
+        while let Some(miss) = self.unexplained.pop_front_if(|it| it.until <= now) {
+            self.sightings.extend(miss.sighting);
+        }
+    }
+
+    /// Search misses count under the name at which their search ended.
+    pub fn summary(&self, name_of: impl Fn(IpAddr) -> Option<String>) -> Summary {
+        let mut names = BTreeMap::<Vec<u8>, Row>::new();
+        for (name, counts) in self.names.iter() {
+            let next = |name: &Vec<u8>| {
+                self.names
+                    .peek(&**name)
+                    .filter(|counts| counts.search_misses.get() > 0)?;
+                self.next_step(name)
+            };
+            let steps = std::iter::successors(Some(name.to_vec()), next).take(16);
+            let end = steps.last().unwrap_or_default();
+            let is_the_end = *end == **name;
+            counts.add_to(names.entry(end).or_default(), is_the_end);
+        }
+        let named = |(name, row): (Vec<u8>, Row)| {
+            let name = read_name(&name).unwrap_or_default().to_ascii();
+            let short = name.strip_suffix('.').filter(|it| !it.is_empty());
+            Row {
+                name: short.unwrap_or(&name).into(),
+                ..row
+            }
+        };
+        let client = |(&address, counts): (&IpAddr, &Counts)| {
+            let name = name_of(address).unwrap_or_else(|| address.to_string());
+            let mut row = Row {
+                name,
+                address: Some(address.to_string()),
+                ..Row::default()
+            };
+            counts.add_to(&mut row, true);
+            row
+        };
+        Summary {
+            names: names.into_iter().map(named).collect(),
+            clients: self.clients.iter().map(client).collect(),
+        }
+    }
+
+    fn judge_miss(&mut self, now: Instant, query: &Answered, sighting: Option<Sighting>) {
+        let is_known = self
+            .names
+            .peek(query.name)
+            .is_some_and(|it| it.search_misses.get() > 0);
+        if is_known || self.next_step(query.name).is_some() {
+            return self.explain(query.name, query.client, sighting);
+        }
+        if self.search.readings(query.name).next().is_none() {
+            return self.sightings.extend(sighting);
+        }
+        if self.unexplained.len() == MAX_UNEXPLAINED {
+            self.sightings
+                .extend(self.unexplained.pop_front().and_then(|it| it.sighting));
+        }
+        let (name, client, until) = (query.name.into(), query.client, now + NEXT_STEP_WITHIN);
+        self.unexplained.push_back(Unexplained {
+            name,
+            client,
+            until,
+            sighting,
+        });
+    }
+
+    /// A name has been asked for the first time, and may be the next step of earlier misses.
+    fn explain_by(&mut self, later: &[u8]) {
+        while let Some(index) = self
+            .unexplained
+            .iter()
+            .position(|it| self.search.leads_to(&it.name, later))
+            && let Some(miss) = self.unexplained.remove(index)
+        {
+            self.explain(&miss.name, miss.client, miss.sighting);
+        }
+    }
+
+    fn explain(&mut self, name: &[u8], client: IpAddr, sighting: Option<Sighting>) {
+        let explained = self
+            .names
+            .peek(name)
+            .map_or(1, |counts| counts.explain_misses(u64::MAX));
+        self.search_misses.inc_by(explained);
+        self.clients
+            .peek(&client)
+            .map(|counts| counts.explain_misses(1));
+        self.sightings.extend(sighting.map(|it| Sighting {
+            is_search_miss: true,
+            ..it
+        }));
+    }
+
+    fn next_step(&self, name: &[u8]) -> Option<Vec<u8>> {
+        self.search
+            .later_steps(name)
+            .find(|later| self.names.contains_key(&**later))
+    }
+}
