@@ -123,6 +123,9 @@ pub(super) enum Lead {
     NotRelayed {
         known: bool,
     },
+    /// Doctor cannot list the namespace, and cluster DNS has no such Service. It does have these,
+    /// which are one slip of the finger away.
+    UnknownToClusterDns(Vec<String>),
     /// It exists, but `--service` leaves it out.
     NotSelected,
     /// `known` is whether cluster DNS has heard of the Service or its namespace.

@@ -93,7 +93,9 @@ impl Report {
 
     pub fn to_json(&self) -> Value {
         let outcome = |outcome: &Outcome| match outcome {
-            Ok(reply) => json!({"status": reply.status(), "records": reply.records}),
+            Ok(reply) => {
+                json!({"status": reply.status(), "records": reply.records, "milliseconds": reply.milliseconds})
+            }
             Err(error) => json!({"status": "NO REPLY", "records": [], "error": error}),
         };
         let lookups = self.lookups.iter().map(|lookup| {

@@ -1,5 +1,6 @@
 //! The names that a resolver tries for the user's, and the Service that each would belong to.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -8,6 +9,7 @@ use hickory_proto::rr::{Name, RecordType};
 
 use crate::config::{ResolvConf, parse};
 use crate::hosts::Hosts;
+use crate::zone::is_label;
 
 /// What the user asks about: a name as an application would write it, or an address.
 #[derive(Clone, Debug)]
@@ -142,6 +144,23 @@ impl Reading {
             namespace: namespace.into(),
         })
     }
+}
+
+/// The names that one extra, swapped or undoubled letter would have made into `typed`.
+pub(super) fn corrections(typed: &str) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (at, letter) in typed.char_indices() {
+        let (before, after) = (&typed[..at], &typed[at + letter.len_utf8()..]);
+        names.insert(format!("{before}{after}"));
+        names.insert(format!("{before}{letter}{letter}{after}"));
+        let mut rest = after.chars();
+        if let Some(next) = rest.next() {
+            names.insert(format!("{before}{next}{letter}{}", rest.as_str()));
+        }
+    }
+    // Older cluster DNS takes `any` for a wildcard.
+    names.retain(|name| name != typed && name != "any" && is_label(name));
+    names
 }
 
 impl fmt::Display for Reading {

@@ -151,6 +151,11 @@ fn the_reason_for_a_miss_is_named() {
             "fail:namespace-not-watched",
             &format!("--namespace {other}"),
         ),
+        (
+            &format!("ledgger.{other}"),
+            "fail:no-such-service",
+            "it has ledger",
+        ),
         ("www.nowhere.test", "fail:no-such-name", "--route"),
         ("crowd", "warn:srv-outgrown-udp", "HAProxy"),
     ] {

@@ -343,6 +343,30 @@ fn the_faults_of_a_relay_are_told_apart() {
 }
 
 #[test]
+fn a_typo_in_a_namespace_that_is_not_watched_is_found_by_cluster_dns() {
+    let cluster_dns = Server::with_objects("--authoritative");
+    let server = Server::start(&format!(
+        "--objects objects.json --namespace other --upstream {}:1053",
+        cluster_dns.ip
+    ));
+    for (typed, hint) in [
+        ("messh", "; it has mesh"),
+        ("mseh", "; it has mesh"),
+        ("anotated", "; it has annotated"),
+        ("ledger", ""),
+    ] {
+        let said = server.doctor(&format!("{typed}.shop")).stdout;
+        let finding = format!("cluster DNS has no Service {typed} in namespace shop{hint}\n");
+        assert!(
+            said.contains(&finding) && !said.contains("--namespace"),
+            "{said}"
+        );
+    }
+    let said = server.doctor("mesh.shop").stdout;
+    assert!(said.contains(" ms, after 2 questions\n"), "{said}");
+}
+
+#[test]
 fn a_short_name_is_taken_for_what_it_most_nearly_is() {
     let server = Server::with_objects("");
     let said = server.doctor("wbe.shop").stdout;

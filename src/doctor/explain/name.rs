@@ -30,7 +30,11 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, rules: &Rule
     };
     let mut checks = vec![Check::ok(
         CHECK,
-        format!("{subject} resolves as {}", hit.name.to_ascii()),
+        format!(
+            "{subject} resolves as {} {}",
+            hit.name.to_ascii(),
+            timing(&facts.lookups, hit)
+        ),
     )];
     for (reading, lead) in &facts.leads {
         if let Some(service) = Service::of(reading, lead, rules) {
@@ -80,7 +84,13 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
         .map(|(reading, lead)| (evidence(reading, lead), reading, lead));
     let best = (leads
         .filter(|(evidence, ..)| *evidence < Evidence::None || !subject.may_be_outside()))
-    .min_by_key(|(evidence, ..)| *evidence);
+    .min_by_key(|&(evidence, reading, _)| {
+        // A name that ends in a known namespace most likely begins with a Service.
+        (
+            evidence,
+            evidence == Evidence::Namespace && reading.below != Below::Nothing,
+        )
+    });
     let may_be_outside = best
         .is_none_or(|(evidence, ..)| evidence > Evidence::Namespace && subject.may_be_outside());
     let as_written = facts
@@ -91,6 +101,7 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
         _ if let Some(service) = Service::of(reading, lead, rules) => service.miss(),
         Lead::NoService(names) => no_such_service(reading, names),
         Lead::NoRelayedService | Lead::EmptyNamespace => no_such_service(reading, &[]),
+        Lead::UnknownToClusterDns(similar) => unknown_to_cluster_dns(reading, similar),
         Lead::Unreadable(error) => Problem::new(
             "unknown",
             format!(
@@ -120,6 +131,7 @@ fn evidence(reading: &Reading, lead: &Lead) -> Evidence {
         Lead::NotWatched { known: true }
         | Lead::NoWatch { known: true }
         | Lead::NotRelayed { known: true } => Evidence::Namespace,
+        Lead::UnknownToClusterDns(_) => Evidence::Namespace,
         Lead::NoRelayedService if reading.below == Below::Nothing => Evidence::Namespace,
         Lead::NoService(names) if nearest(&reading.service, names).is_some() => {
             Evidence::SimilarService
@@ -156,6 +168,39 @@ fn no_such_service(reading: &Reading, names: &[String]) -> Problem {
         ),
     };
     Problem::new("no-such-service", message, fix)
+}
+
+fn unknown_to_cluster_dns(reading: &Reading, similar: &[String]) -> Problem {
+    let Reading {
+        service, namespace, ..
+    } = reading;
+    let hint = match similar {
+        [] => String::new(),
+        _ => format!("; it has {}", some_of(similar)),
+    };
+    Problem::new(
+        "no-such-service",
+        format!("cluster DNS has no Service {service} in namespace {namespace}{hint}"),
+        format!(
+            "check the spelling with kubectl -n {namespace} get services; a headless Service with no \
+             ready pod is missing too"
+        ),
+    )
+}
+
+/// How long the walk along the search list took, up to the name that resolved.
+fn timing(lookups: &[Lookup], hit: &Lookup) -> String {
+    let walk = lookups
+        .iter()
+        .take_while(|it| it.name != hit.name)
+        .chain([hit]);
+    let replies = walk.filter_map(|lookup| lookup.podnamed.as_ref().ok());
+    let times = Vec::from_iter(replies.map(|reply| reply.milliseconds));
+    let total: u128 = times.iter().sum();
+    match times.len() {
+        1 => format!("in {total} ms"),
+        questions => format!("in {total} ms, after {questions} questions"),
+    }
 }
 
 fn not_held(reading: &Reading, lead: &Lead) -> Problem {

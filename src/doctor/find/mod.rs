@@ -17,7 +17,7 @@ pub(crate) use process::{Origin, Server, running_servers};
 pub(super) use source::Objects;
 
 use super::facts::{Lead, Lookup, NameFacts, Outcome, Setup, Upstream, has_records};
-use super::search::{Below, Reading, Subject};
+use super::search::{Below, Reading, Subject, corrections};
 use crate::admin;
 use crate::config::{ResolvConf, Settings, hosts_file, parse, reachable};
 use crate::hosts::Hosts;
@@ -141,6 +141,7 @@ pub(super) async fn name(
         readings.extend(reading);
     }
 
+    let resolves = lookups.iter().any(|lookup| has_records(&lookup.podnamed));
     let mut leads = Vec::new();
     for reading in readings {
         let mut lead = objects.lead(&reading).await;
@@ -148,6 +149,9 @@ pub(super) async fn name(
             &mut lead
         {
             *known = servers.cluster_dns_knows(&reading).await;
+        }
+        if !resolves && let Some(misspelt) = servers.misspelling(&reading, &lead).await {
+            lead = misspelt;
         }
         leads.push((reading, lead));
     }
@@ -235,6 +239,29 @@ impl Servers {
             .into_iter()
             .flatten()
             .any(|reply| reply.code == ResponseCode::NoError)
+    }
+
+    /// Where doctor cannot list the Services, cluster DNS can still say which names exist.
+    async fn misspelling(&self, reading: &Reading, lead: &Lead) -> Option<Lead> {
+        let would_advise_watching = match lead {
+            Lead::NotWatched { known } | Lead::NotRelayed { known } => *known,
+            Lead::NoWatch { .. } | Lead::NoRelayedService => false,
+            _ => return None,
+        };
+        let namespace = reading.service_name.base_name();
+        let code = async |service: &str| {
+            let name = namespace.prepend_label(service).ok()?;
+            let reply = self.ask(&self.cluster_dns, &name, RecordType::A).await;
+            Some(reply.ok()?.code)
+        };
+        if code(&reading.service).await? != ResponseCode::NXDomain {
+            return None;
+        }
+        let tries = corrections(&reading.service)
+            .into_iter()
+            .map(async |name| (code(&name).await? == ResponseCode::NoError).then_some(name));
+        let similar = Vec::from_iter(join_all(tries).await.into_iter().flatten());
+        (would_advise_watching || !similar.is_empty()).then_some(Lead::UnknownToClusterDns(similar))
     }
 
     async fn ask(
