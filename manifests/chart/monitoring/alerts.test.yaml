@@ -34,6 +34,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'podnamed_queries_total{namespace="ill", rcode="NXDOMAIN"}', values: 0+325x45}
+      - {series: 'podnamed_queries_total{namespace="ill", rcode="NOERROR"}', values: 0+75x45}
+      - {series: 'podnamed_search_misses_total{namespace="ill"}', values: 0+300x45}
+      - {series: 'podnamed_queries_total{namespace="well", rcode="NXDOMAIN"}', values: 0+319x45}
+      - {series: 'podnamed_queries_total{namespace="well", rcode="NOERROR"}', values: 0+81x45}
+      - {series: 'podnamed_search_misses_total{namespace="well"}', values: 0+300x45}
+    alert_rule_test:
+      - {alertname: PodnamedNamesNotFound, eval_time: 29m}
+      - alertname: PodnamedNamesNotFound
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {namespace: ill, severity: warning}
+            exp_annotations: {summary: 25% of look-ups in ill are for names that do not exist.}
+
+  - interval: 1m
+    input_series:
       - {series: 'podnamed_upstream_requests_total{namespace="ill", upstream="10.0.0.2:53"}', values: 0+60x30}
       - {series: 'podnamed_upstream_failures_total{namespace="ill", upstream="10.0.0.2:53"}', values: 0+10x30}
       - {series: 'podnamed_upstream_requests_total{namespace="ill", upstream="10.96.0.10:53"}', values: 0+9000x30}

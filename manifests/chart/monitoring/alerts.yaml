@@ -19,6 +19,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of look-ups in {{ $labels.namespace }} take over 500 ms."
+      # Most NXDOMAIN replies are only steps along the search list, and say nothing.
+      - alert: PodnamedNamesNotFound
+        expr: >-
+          (sum by (namespace) (rate(podnamed_queries_total{rcode="NXDOMAIN"}[5m]))
+          - sum by (namespace) (rate(podnamed_search_misses_total[5m])))
+          / (sum by (namespace) (rate(podnamed_queries_total[5m]))
+          - sum by (namespace) (rate(podnamed_search_misses_total[5m]))) > 0.2
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of look-ups in {{ $labels.namespace }} are for names that do not exist."
       - alert: PodnamedUpstreamFailing
         expr: >-
           sum by (namespace, upstream) (rate(podnamed_upstream_failures_total[5m]))

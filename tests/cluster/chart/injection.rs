@@ -65,7 +65,7 @@ fn the_label_gives_the_same_pod_as_inject() {
             "--endpoint-names pod --max-endpoints 1000001 --ttl 0 --upstream 10.0.0.2 --upstream 10.0.0.3 --route a.test=10.0.0.4 --publish-unready web,shop/*",
         ),
         ("no-watch: true, upstream: 10.0.0.2", "--no-watch --upstream 10.0.0.2"),
-        ("watch-from: 'tier.test:9154', fallback-nameserver: true", "--watch-from tier.test:9154 --fallback-nameserver"),
+        ("watch-from: 'tier.test:9154', fallback-nameserver: true, log-queries: failures", "--watch-from tier.test:9154 --fallback-nameserver --log-queries=failures"),
     ];
     let specs = [
         "",

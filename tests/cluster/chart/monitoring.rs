@@ -32,8 +32,9 @@ fn every_query_gets_series_from_a_real_prometheus() {
     let follower = Server::start(&format!("--watch-from {}:9154", pod.ip));
     let prometheus = Prometheus::scraping(pod, &follower);
 
-    // A series appears on first use, so make each thing happen once: a reply, a retry, a failure, a limit.
+    // A series appears on first use, so make each thing happen once: a reply, a miss, a retry, a failure, a limit.
     dig(&format!("@{} www.example.test", pod.ip)).unwrap();
+    dig(&format!("@{} nowhere.test", pod.ip)).unwrap();
     _ = dig(&format!("@{} name.silent.test", pod.ip));
     let crowd = Vec::from_iter((0..40).map(|_| TcpStream::connect((&*pod.ip, 9153)).unwrap()));
     eventually("the admin port is full", || {
