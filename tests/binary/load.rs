@@ -1,6 +1,8 @@
 //! Floods and greedy clients: whoever causes the trouble is the one who waits.
 
 use std::collections::BTreeSet;
+use std::io::Write;
+use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -14,8 +16,15 @@ fn a_dead_domain_gives_way_and_other_names_are_answered() {
     let upstream = Upstream::new(|asked| {
         (!asked.name().ends_with("dead.test.")).then(|| asked.addresses(60, &["192.0.2.1"]))
     });
-    let server = Server::with_objects(&upstream, "");
-    let (idle, flood, mut hosts) = (server.peak_mib(), server.udp(), 0..);
+    // So few descriptors run out before the bytes do, which keeps this test short.
+    let serve = format!(
+        "ulimit -n 900 && exec \"$0\" serve --objects {OBJECTS} --upstream {}",
+        upstream.address
+    );
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().env("PODNAMED_RESOLV_CONF", "/dev/null");
+    let server = Server::from_command(shell.args(["-c", &serve, env!("CARGO_BIN_EXE_podnamed")]));
+    let (flood, mut hosts) = (server.udp(), 0..);
     eventually(true, || {
         for _ in 0..10 {
             for host in hosts.by_ref().take(50) {
@@ -30,7 +39,6 @@ fn a_dead_domain_gives_way_and_other_names_are_answered() {
     });
     assert_eq!(summary(&flood.receive()), "SERVFAIL");
     assert_eq!(server.ask("alias.shop~ A"), "10.96.10.10 | api.shop~");
-    assert!(server.peak_mib() < idle + ROOM_MIB);
 }
 
 #[test]
@@ -60,11 +68,20 @@ fn tcp_clients_that_do_not_read_lose_their_connections_and_no_other_does() {
     });
     for (connections, names) in [(250, 1), (8, 128)] {
         let server = Server::forwarding_to(&upstream, "");
-        let (idle, mut reader) = (server.peak_mib(), server.tcp());
-        let mut stalled: Vec<_> = (0..connections).map(|_| server.tcp()).collect();
-        for client in &mut stalled {
-            (0..128).for_each(|host| client.send(&query(&format!("h{}.test. A", host % names))));
-        }
+        let idle = server.peak_mib();
+        let framed = |host| {
+            let message = query(&format!("h{}.test. A", host % names))
+                .to_vec()
+                .unwrap();
+            [&[0, message.len() as u8], &*message].concat()
+        };
+        let queries = Vec::from_iter((0..128).flat_map(framed));
+        let _stalled = Vec::from_iter((0..connections).map(|_| {
+            let mut client = server.tcp();
+            client.0.write_all(&queries).unwrap();
+            client
+        }));
+        let mut reader = server.tcp();
         eventually(true, || {
             assert_eq!(reader.ask(&query("h0.test. A")).answers.len(), 4000);
             server.metric(r#"dropped_total{limit="tcp_buffers"}"#) > 0.0

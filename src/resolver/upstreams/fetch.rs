@@ -12,7 +12,7 @@ use super::outbox::TryId;
 use super::outcome::{Found, Outcome, Partial, Quality};
 use super::routes::Route;
 use super::tries::{OpenTry, Tries};
-use crate::resolver::patience::{ALL_TRIES, WITH_SILENT_UPSTREAMS};
+use crate::resolver::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
 use crate::resolver::question::{Client, Question};
 use crate::resolver::sockets::Fault;
 use crate::routes::Protocol;
@@ -144,7 +144,7 @@ impl Fetch {
 
     /// An upstream that was silent is back, so a client that still waits gets one more try there.
     pub fn upstream_is_back(&mut self, now: Instant, upstream: usize) -> bool {
-        let is_wanted = now < self.demand.last_asked + WITH_SILENT_UPSTREAMS;
+        let is_wanted = now < self.demand.last_asked + ONE_TRY;
         let exchange = self.exchange_at(upstream).filter(|_| is_wanted);
         exchange
             .map(|exchange| exchange.is_paid_for = true)

@@ -3,19 +3,23 @@
 
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
+
 use crate::resolver::shares::Path;
 
 const QUESTIONS_PER_RETRY: u32 = 5;
 const BURST: u8 = 20;
-const COUNTERS: usize = 1024;
+/// Past this many, all are forgiven early.
+const MAX_COUNTERS: usize = 4096;
 /// After this long, one that was cut off may try again.
 const FORGIVE_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) struct Retries {
     /// Counted in questions.
     balance: u32,
-    /// For each step of a path, by its hash: the retries below it since the last reply below it.
-    fruitless: Option<(Instant, Box<[u8; COUNTERS]>)>,
+    /// For each step of a path: the retries below it since the last reply below it.
+    fruitless: HashMap<u32, u8>,
+    forgive_at: Option<Instant>,
 }
 
 impl Retries {
@@ -24,7 +28,8 @@ impl Retries {
     pub fn new() -> Self {
         Self {
             balance: Self::FULL,
-            fruitless: None,
+            fruitless: HashMap::default(),
+            forgive_at: None,
         }
     }
 
@@ -33,37 +38,28 @@ impl Retries {
     }
 
     pub fn spend(&mut self, now: Instant, path: Path) -> bool {
-        self.forgive(now);
-        let (_, counters) = (self.fruitless).get_or_insert_with(|| (now, Box::new([0; _])));
+        if self.forgive_at.is_none_or(|at| now >= at) || self.fruitless.len() > MAX_COUNTERS {
+            (self.fruitless, self.forgive_at) = (HashMap::default(), Some(now + FORGIVE_AFTER));
+        }
         // A deeper step has a lower limit, so a dead domain is cut off before its parent is.
-        let mut steps = (0..).zip(path.0);
         let is_cut_off =
-            steps.any(|(depth, step)| counters[step as usize % COUNTERS] >= BURST - 2 * depth);
-        let Some(rest) = self
-            .balance
-            .checked_sub(QUESTIONS_PER_RETRY)
-            .filter(|_| !is_cut_off)
-        else {
+            |(depth, step): (u8, u32)| self.fruitless.get(&step) >= Some(&(BURST - 2 * depth));
+        if self.balance < QUESTIONS_PER_RETRY || (0..).zip(path.0).any(is_cut_off) {
             return false;
-        };
-        self.balance = rest;
+        }
+        self.balance -= QUESTIONS_PER_RETRY;
         for step in path.0 {
-            counters[step as usize % COUNTERS] += 1;
+            *self.fruitless.entry(step).or_default() += 1;
         }
         true
     }
 
     pub fn replied(&mut self, now: Instant, path: impl FnOnce() -> Path) {
-        self.forgive(now);
-        if let Some((_, counters)) = &mut self.fruitless {
-            for step in path().0 {
-                counters[step as usize % COUNTERS] = 0;
-            }
+        if !self.fruitless.is_empty() && self.forgive_at > Some(now) {
+            path()
+                .0
+                .iter()
+                .for_each(|step| _ = self.fruitless.remove(step));
         }
-    }
-
-    fn forgive(&mut self, now: Instant) {
-        self.fruitless
-            .take_if(|(since, _)| now >= *since + FORGIVE_AFTER);
     }
 }

@@ -126,10 +126,14 @@ impl Upstream {
         self.state.lock().unwrap().1.clone()
     }
 
-    /// Waits for the first query about `name`.
+    /// Waits for the first query about `name` over UDP.
     #[track_caller]
     pub fn asked_about(&self, name: &str) -> Asked {
-        let find = || self.asked().into_iter().find(|asked| asked.name() == name);
+        let find = || {
+            self.asked()
+                .into_iter()
+                .find(|asked| asked.name() == name && !asked.tcp)
+        };
         eventually(true, || find().is_some());
         find().unwrap()
     }
