@@ -3,15 +3,13 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use hickory_proto::op::ResponseCode;
-
 use super::connections::Purpose;
 use super::demand::{Demand, Offers};
+use super::failure::Failure;
 use super::outbox::TryId;
 use super::rtt::MAX_TIMEOUT;
 use super::tries::{Form, OpenTry, Tries, Try};
 use super::upstream::Upstream;
-use crate::metrics::code_name;
 use crate::resolver::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
 use crate::resolver::sockets::Fault;
 use crate::routes::Protocol;
@@ -27,22 +25,6 @@ const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 const SECOND_CONNECTION_AFTER: Duration = Duration::from_millis(100);
 /// Just under the time after which musl asks again.
 const FURTHER_CONNECTION_AFTER: Duration = Duration::from_millis(2400);
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
-    #[error("{0}")]
-    Fault(#[from] Fault),
-    #[error("it answered {}", code_name(*.0))]
-    Code(ResponseCode),
-    #[error("it referred the question to another server")]
-    Referral,
-    #[error("its reply was damaged")]
-    Damaged,
-    #[error("it did not reply")]
-    Silence,
-    #[error("it sends the question back to podnamed")]
-    Loop,
-}
 
 pub(super) enum State {
     Unasked,
@@ -113,39 +95,9 @@ impl Exchange {
     ) -> Option<Instant> {
         let health = &tries.upstreams[self.upstream].health;
         let timeout = health.timeout(demand.question.names);
-        let (may_drop_edns, may_drop_udp) = (health.may_drop_edns, health.may_drop_udp);
+        let may_drop_udp = health.may_drop_udp;
         if tries.upstreams[self.upstream].address.protocol == Protocol::Udp {
-            let mut wanted = demand.offers;
-            match (self.progress.needs_stream, may_drop_edns) {
-                // EDNS may bring all of a truncated reply sooner than TCP does.
-                (true, false) => wanted.add(Some(SAFE_PAYLOAD)),
-                (false, true) => wanted.add(demand.modest_payload()),
-                _ => {}
-            }
-            if wanted.edns > self.progress.offered.edns && !self.progress.refuses_edns {
-                self.send(
-                    now,
-                    demand,
-                    tries,
-                    Form {
-                        over_udp: true,
-                        payload: wanted.edns,
-                    },
-                    false,
-                );
-            }
-            if wanted.without_edns && !self.progress.offered.without_edns {
-                self.send(
-                    now,
-                    demand,
-                    tries,
-                    Form {
-                        over_udp: true,
-                        payload: None,
-                    },
-                    false,
-                );
-            }
+            self.send_missing_offers(now, demand, tries);
         }
         // A TCP client would have lost nothing, so it gets its own transport once UDP is overdue.
         let is_there = tries.upstreams[self.upstream]
@@ -177,6 +129,24 @@ impl Exchange {
         moments.into_iter().flatten().min()
     }
 
+    /// Each way in which a client has asked over UDP goes out once.
+    fn send_missing_offers(&mut self, now: Instant, demand: &Demand, tries: &mut Tries) {
+        let may_drop_edns = tries.upstreams[self.upstream].health.may_drop_edns;
+        let mut wanted = demand.offers;
+        match (self.progress.needs_stream, may_drop_edns) {
+            // EDNS may bring all of a truncated reply sooner than TCP does.
+            (true, false) => wanted.add(Some(SAFE_PAYLOAD)),
+            (false, true) => wanted.add(demand.modest_payload()),
+            _ => {}
+        }
+        if wanted.edns > self.progress.offered.edns && !self.progress.refuses_edns {
+            self.send(now, demand, tries, Form::udp(wanted.edns), false);
+        }
+        if wanted.without_edns && !self.progress.offered.without_edns {
+            self.send(now, demand, tries, Form::udp(None), false);
+        }
+    }
+
     fn stream_due(&self, timeout: Duration) -> Option<Instant> {
         match self.progress.streamed {
             None => Some(self.began),
@@ -201,16 +171,7 @@ impl Exchange {
             sent if sent >= 2 && sent % 2 == 0 => demand.modest_payload(),
             _ => demand.payload(),
         };
-        self.send(
-            now,
-            demand,
-            tries,
-            Form {
-                over_udp: true,
-                payload,
-            },
-            true,
-        );
+        self.send(now, demand, tries, Form::udp(payload), true);
     }
 
     /// Whether a TCP client waits, and its own transport has not been tried.
@@ -228,16 +189,7 @@ impl Exchange {
         let payload = demand
             .payload()
             .filter(|_| !self.progress.refuses_edns && !demand.offers.without_edns);
-        self.send(
-            now,
-            demand,
-            tries,
-            Form {
-                over_udp: false,
-                payload,
-            },
-            is_retry,
-        );
+        self.send(now, demand, tries, Form::stream(payload), is_retry);
     }
 
     fn send(

@@ -7,6 +7,7 @@
 mod connections;
 mod demand;
 mod exchange;
+mod failure;
 mod fetch;
 mod health;
 mod loops;
@@ -33,7 +34,7 @@ pub(super) use tries::FetchId;
 
 use self::connections::Connections;
 use self::demand::Demand;
-use self::exchange::Failure;
+use self::failure::Failure;
 use self::fetch::{Context, Fetch};
 use self::outbox::{Outbox, TryId};
 use self::routes::Routes;

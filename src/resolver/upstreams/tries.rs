@@ -34,6 +34,18 @@ pub(super) struct Form {
     pub payload: Option<u16>,
 }
 
+impl Form {
+    pub fn udp(payload: Option<u16>) -> Self {
+        let over_udp = true;
+        Self { over_udp, payload }
+    }
+
+    pub fn stream(payload: Option<u16>) -> Self {
+        let over_udp = false;
+        Self { over_udp, payload }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Try {
     /// `None` for a probe.

@@ -1,22 +1,21 @@
 //! One question at a route's upstreams: whom to ask when, and whose reply counts.
 
+mod replies;
+
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use hickory_proto::op::ResponseCode;
-
 use super::demand::Demand;
-use super::exchange::{Exchange, Failure, State};
-use super::outbox::TryId;
+use super::exchange::{Exchange, State};
+use super::failure::Failure;
 use super::outcome::{Found, Outcome, Partial, Quality};
 use super::routes::Route;
-use super::tries::{OpenTry, Tries};
+use super::tries::Tries;
 use crate::resolver::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
 use crate::resolver::question::{Client, Question};
-use crate::resolver::sockets::Fault;
 use crate::routes::Protocol;
-use crate::wire::{ExtendedError, Reply, Unusable};
+use crate::wire::Reply;
 
 /// From 20 ms, this makes four retries in the first 1.2 s.
 const BACKOFF: u32 = 3;
@@ -27,10 +26,6 @@ const GOES_COLD_AFTER: Duration = Duration::from_secs(3);
 const FAILURE_KEPT: Duration = Duration::from_secs(1);
 /// In a loop each try comes back as a new client, which would keep the fetch going for ever.
 const MAX_LIFE: Duration = Duration::from_secs(30);
-/// The TTL of a later upstream's reply, so that the first is soon asked again.
-const STAND_IN_TTL: u32 = 5;
-/// How much longer than usual a UDP client waits for all of a truncated reply.
-const WHOLE_REPLY_MARGIN: Duration = Duration::from_millis(250);
 /// A question that comes again after this many tries in a row may be podnamed's own.
 const ECHOES_OF_A_LOOP: u8 = 3;
 
@@ -287,137 +282,6 @@ impl Fetch {
         }
     }
 
-    /// A try has ended, with a reply or without.
-    pub fn receive(
-        &mut self,
-        cx: &mut Context,
-        id: TryId,
-        sent: &OpenTry,
-        result: Result<Reply, Failure>,
-    ) {
-        let (now, form, upstream) = (cx.now, sent.what.form, sent.what.upstream);
-        let Some(index) = self.exchanges.iter().position(|it| it.upstream == upstream) else {
-            return;
-        };
-        self.exchanges[index].ended(id);
-        let result = result.map(|mut reply| {
-            if index > 0 {
-                reply.cap_ttls(STAND_IN_TTL);
-            }
-            reply
-        });
-        let (why, reply) = match result {
-            _ if matches!(self.exchanges[index].state, State::Replied(..)) => return,
-            Ok(reply) if is_refusal(reply.code()) => (Failure::Code(reply.code()), Some(reply)),
-            Ok(reply) if reply.is_referral() => (Failure::Referral, Some(reply)),
-            Ok(reply) if reply.is_truncated() && form.over_udp => {
-                return self.truncated(cx, index, reply);
-            }
-            Ok(reply) => {
-                cx.route.replied(now, || self.demand.path());
-                self.exchanges[index].state =
-                    State::Replied(Rc::new(reply), (now, now - sent.sent));
-                return;
-            }
-            Err(why) => (why, None),
-        };
-        self.note_failure(cx, upstream, &why, reply);
-        let is_last = index + 1 == self.exchanges.len();
-        let (exchange, demand) = (&mut self.exchanges[index], &self.demand);
-        match why {
-            _ if !exchange.is_waiting() => {}
-            // That is how a server without EDNS says so (RFC 6891 §7), or fails to.
-            Failure::Code(ResponseCode::FormErr | ResponseCode::BADVERS) | Failure::Damaged
-                if exchange.avoid_edns(now, form, demand, cx.tries) => {}
-            Failure::Fault(Fault::Network(_))
-                if form.over_udp && exchange.could_try_tcp(demand) =>
-            {
-                exchange.switch_to_stream();
-            }
-            // Behind a Service, a closed port is one pod's; the next try may meet another.
-            Failure::Fault(Fault::Network(_))
-                if is_last
-                    && exchange.is_first_try()
-                    && cx.route.spend_retry(now, demand.path()) =>
-            {
-                match form.over_udp {
-                    true => exchange.retry(now, demand, cx.tries),
-                    false => exchange.send_over_stream(now, demand, cx.tries, true),
-                }
-            }
-            why => exchange.try_failed(now, id, sent, why, cx.tries, is_last),
-        }
-    }
-
-    /// A message with the try's id came that is not its reply. The true one may still come.
-    pub fn receive_garbage(&mut self, cx: &mut Context, sent: &OpenTry) {
-        let exchange = self
-            .exchanges
-            .iter_mut()
-            .find(|it| it.upstream == sent.what.upstream);
-        if let Some(exchange) =
-            exchange.filter(|it| it.is_waiting() && !self.demand.question.query.needs_edns())
-        {
-            exchange.avoid_edns(cx.now, sent.what.form, &self.demand, cx.tries);
-        }
-    }
-
-    fn truncated(&mut self, cx: &mut Context, index: usize, reply: Reply) {
-        self.exchanges[index].switch_to_stream();
-        self.is_large = true;
-        let is_larger = (self.partial.as_ref()).is_none_or(|old| reply.size() > old.reply.size());
-        if reply.has_answers() && is_larger && !self.is_answered {
-            let health = &cx.tries.upstreams[self.exchanges[index].upstream].health;
-            let margin = health.timeout(self.demand.question.names) + WHOLE_REPLY_MARGIN;
-            self.partial = Some(Partial {
-                reply: Rc::new(reply),
-                arrived: cx.now,
-                rest_is_overdue: cx.now + margin,
-            });
-            self.tell(cx, None);
-        }
-    }
-
-    /// A client may understand a NOTIMP or a referral, so that is passed on if nothing better comes.
-    fn note_failure(&mut self, cx: &Context, upstream: usize, why: &Failure, reply: Option<Reply>) {
-        let query = &self.demand.question.query;
-        let (reply, quality) = match reply {
-            Some(reply)
-                if !matches!(reply.code(), ResponseCode::ServFail | ResponseCode::Refused) =>
-            {
-                let quality = reply
-                    .lifetime(query)
-                    .map_or(Quality::Doubtful, |_| Quality::Good);
-                (reply, quality)
-            }
-            _ if self
-                .last_resort
-                .as_ref()
-                .is_some_and(|it| it.quality != Quality::Failure) =>
-            {
-                return;
-            }
-            reply => {
-                let text = format!("{}: {why}", cx.tries.upstreams[upstream].address);
-                let own = Reply::error(
-                    query,
-                    ResponseCode::ServFail,
-                    ExtendedError::NetworkError,
-                    &text,
-                );
-                (
-                    reply.into_iter().fold(own, Reply::with_error_of),
-                    Quality::Failure,
-                )
-            }
-        };
-        self.last_resort = Some(Found {
-            reply: Rc::new(reply),
-            timing: None,
-            quality,
-        });
-    }
-
     fn accept(&mut self, cx: &mut Context, index: usize) {
         let State::Replied(reply, timing) = &self.exchanges[index].state else {
             return;
@@ -487,20 +351,5 @@ impl Fetch {
         self.exchanges
             .iter_mut()
             .find(|it| it.upstream == upstream && it.is_waiting())
-    }
-}
-
-/// The codes on which a stub resolver asks its next nameserver, and FORMERR.
-fn is_refusal(code: ResponseCode) -> bool {
-    use ResponseCode::{FormErr, NotImp, Refused, ServFail};
-    matches!(code, FormErr | NotImp | Refused | ServFail)
-}
-
-impl From<Unusable> for Failure {
-    fn from(unusable: Unusable) -> Self {
-        match unusable {
-            Unusable::Rejected(code) => Self::Code(code),
-            Unusable::Unrelated | Unusable::Damaged => Self::Damaged,
-        }
     }
 }
