@@ -19,6 +19,7 @@ pub struct Options {
     pub charts: Option<PathBuf>,
     /// podnamed.
     pub binary: PathBuf,
+    pub coredns: PathBuf,
     /// An empty folder, which the caller removes.
     pub scratch: PathBuf,
 }
@@ -29,6 +30,10 @@ impl Options {
         let options = Self {
             quick,
             binary: arguments.value_from_str("--binary")?,
+            // Each server starts in a folder of its own.
+            coredns: (arguments
+                .opt_value_from_fn("--coredns", |path| std::fs::canonicalize(path))?)
+            .unwrap_or_else(|| "coredns".into()),
             scratch: arguments.value_from_str("--scratch")?,
             charts: arguments.opt_value_from_str("--charts")?,
             rounds: arguments

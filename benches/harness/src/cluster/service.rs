@@ -91,6 +91,25 @@ impl Service {
         Question::a(&self.name_of(pod), [pod.address()])
     }
 
+    fn pod_name(&self, pod: Pod) -> String {
+        format!("{}-74df5dddbc-{:05x}", self.name, pod.0)
+    }
+
+    /// As [`Self::pod`], by a name that only podnamed has.
+    pub fn pod_by_name(&self, index: usize) -> Question {
+        let pod = self.pods[index];
+        Question::a(
+            &format!("{}.{}", self.pod_name(pod), self.domain()),
+            [pod.address()],
+        )
+    }
+
+    /// The answer under `--endpoint-names pod`.
+    pub fn srv_by_pod_name(&self) -> Question {
+        let targets = (0..self.pods.len()).map(|index| self.pod_by_name(index).name);
+        Question::srv(&self.domain(), PORT, targets)
+    }
+
     /// The Service, then its slices.
     pub fn objects(&self) -> Vec<Value> {
         let service = json!({
@@ -122,7 +141,7 @@ impl Service {
                 "nodeName": format!("node-{:04}", pod.0 % 5000),
                 "targetRef": {
                     "kind": "Pod", "namespace": NAMESPACE,
-                    "name": format!("{}-74df5dddbc-{:05x}", self.name, pod.0),
+                    "name": self.pod_name(*pod),
                     "uid": format!("{:08x}-5f1c-4d0e-9a57-3c6e8b1d2f40", pod.0),
                 },
             })

@@ -62,6 +62,7 @@ impl Setup<'_> {
                 arguments.push(format!("--kubeconfig={}", kubeconfig.display()));
                 arguments.extend(flags.iter().map(|&flag| flag.into()));
             }
+            Source::Flags(flags) => arguments.extend_from_slice(flags),
             Source::Nothing => arguments.push("--no-watch".into()),
         }
         Ok(arguments)

@@ -46,6 +46,7 @@ impl Kind {
         Ok(match self {
             Self::Floor => Command::new(std::env::current_exe()?),
             Self::Podnamed => Command::new(&options.binary),
+            Self::CoreDns => Command::new(&options.coredns),
             peer => Command::new(peer.to_string().to_lowercase()),
         })
     }
@@ -89,6 +90,8 @@ pub enum Source<'a> {
         kubeconfig: &'a Path,
         flags: &'a [&'a str],
     },
+    /// Wherever these flags of podnamed's say.
+    Flags(&'a [String]),
     /// Nowhere: podnamed's `--no-watch`.
     Nothing,
 }

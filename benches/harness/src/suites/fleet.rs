@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::cluster::{Lab, Service, Traffic};
+use crate::cluster::{Lab, Service, Tier, Traffic};
 use crate::dns::upstream::Upstream;
 use crate::options::Options;
 use crate::report::{figure, row, table};
@@ -23,10 +23,12 @@ enum Mode {
     Namespace,
     Service,
     Shared,
+    Relay,
 }
 
-const MODES: [(Mode, &str); 4] = [
+const MODES: [(Mode, &str); 5] = [
     (Mode::Absent, "no podnamed"),
+    (Mode::Relay, "`--watch-from`"),
     (Mode::Namespace, "namespace"),
     (Mode::Service, "`--service`"),
     (Mode::Shared, "`--no-watch`"),
@@ -116,6 +118,13 @@ impl Fleet {
         }
         let mut tier: Vec<_> = shared.iter().map(|replica| replica.address).collect();
 
+        let relays = if mode == Mode::Relay {
+            SHARED_REPLICAS
+        } else {
+            0
+        };
+        let relays = Tier::start(relays, &applications[0], lab, upstream, options)?;
+
         let mut sidecars = Vec::new();
         for (index, application) in applications.iter().enumerate() {
             for _ in &application.pods {
@@ -125,6 +134,7 @@ impl Fleet {
                     Mode::Service => {
                         spawn(lab.source(&["--service", &application.name]), &[upstream])
                     }
+                    Mode::Relay => relays.sidecar(&[]),
                     Mode::Shared => {
                         tier.rotate_left(1);
                         spawn(Source::Nothing, &tier)
@@ -133,6 +143,7 @@ impl Fleet {
                 sidecars.push((index, sidecar?));
             }
         }
+        shared.extend(relays.replicas);
         Ok(Self {
             sidecars,
             _shared: shared,

@@ -3,6 +3,7 @@
 mod fleet;
 mod growth;
 pub mod peers;
+mod relay;
 mod soak;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use anyhow::Result;
 use crate::cluster::Lab;
 use crate::options::Options;
 
-pub const SUITES: [&str; 4] = ["peers", "fleet", "soak", "growth"];
+pub const SUITES: [&str; 5] = ["peers", "fleet", "relay", "soak", "growth"];
 
 type OnCluster = fn(&Lab, &Options) -> Result<()>;
 
@@ -19,12 +20,13 @@ pub fn run(options: &Options) -> Result<()> {
         peers::run(options)?;
     }
     // Growth is last, since it leaves the cluster large and on one core.
-    let on_cluster: [(bool, OnCluster); 4] = [
+    let on_cluster: [(bool, OnCluster); 5] = [
         (
             options.has_suite("peers") && options.has_row("footprint"),
             peers::footprint::run,
         ),
         (options.has_suite("fleet"), fleet::run),
+        (options.has_suite("relay"), relay::run),
         (options.has_suite("soak"), soak::run),
         (options.has_suite("growth"), growth::run),
     ];

@@ -6,7 +6,7 @@ mod trial;
 use anyhow::Result;
 
 use self::trial::Trial;
-use crate::cluster::{Lab, Service};
+use crate::cluster::{Lab, Service, Tier};
 use crate::dns::upstream::Upstream;
 use crate::host::Core;
 use crate::options::Options;
@@ -51,6 +51,11 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         ("Growth: CPU time", COST, Vec::new()),
         ("Growth: delays", DELAY, Vec::new()),
         ("Growth: a relist", RELIST, Vec::new()),
+        (
+            "Growth: a sidecar that follows 1,000 pods through a relay",
+            &SIZE[1..],
+            Vec::new(),
+        ),
     ];
     let (mut services, mut panels) = (Vec::new(), Vec::new());
 
@@ -72,6 +77,11 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
                 rows.push((format!("{endpoints}, {kind}"), figures));
             }
         }
+        if kinds.contains(&Kind::Podnamed) {
+            let tier = Tier::start(1, &services[0], lab, upstream.address, options)?;
+            let [.., (_, _, rows)] = &mut tables;
+            rows.push((endpoints.to_string(), follower_size(&tier, &services)?));
+        }
         panels.push(Panel {
             title: format!("{endpoints} endpoints"),
             values: heaps,
@@ -91,4 +101,13 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         &panels,
         options,
     )
+}
+
+fn follower_size(tier: &Tier, services: &[Service]) -> Result<Vec<f64>> {
+    let sidecar = tier.sidecar(&[])?;
+    for service in services.iter().take(1000 / PODS) {
+        sidecar.await_answer(&service.pod(0))?;
+    }
+    let process = sidecar.process();
+    Ok(vec![process.heap_mib()?, process.resident_mib()?])
 }

@@ -142,7 +142,7 @@ impl<'a> Trial<'a> {
 
     /// Each figure's median over several relists: one is too short for a steady percentile.
     pub fn relists(&mut self) -> Result<Vec<f64>> {
-        let relists = (0..self.options.size(5, 1)).map(|_| self.relist());
+        let relists = (0..self.options.size(3, 1)).map(|_| self.relist());
         let relists = relists.collect::<Result<Vec<_>>>()?;
         let column = |index| median(&Vec::from_iter(relists.iter().map(|row| row[index])));
         let peak = self.server.process().peak_resident_mib()?;

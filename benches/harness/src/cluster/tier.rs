@@ -1,0 +1,69 @@
+//! Replicas of the shared tier that relay, and sidecars that follow them.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+
+use super::{Lab, Service};
+use crate::host;
+use crate::options::Options;
+use crate::servers::{Kind, Server, Source};
+
+const PORT: u16 = 954;
+
+pub struct Tier<'a> {
+    lab: &'a Lab,
+    upstream: SocketAddr,
+    options: &'a Options,
+    /// Where each replica relays. One that is replaced keeps its address.
+    pub addresses: Vec<SocketAddr>,
+    pub replicas: Vec<Server>,
+}
+
+impl<'a> Tier<'a> {
+    /// Returns once each replica knows `service`.
+    pub fn start(
+        replicas: usize,
+        service: &Service,
+        lab: &'a Lab,
+        upstream: SocketAddr,
+        options: &'a Options,
+    ) -> Result<Self> {
+        let address = |_| SocketAddr::new(host::fresh_address().ip(), PORT);
+        let mut tier = Self {
+            lab,
+            upstream,
+            options,
+            addresses: (0..replicas).map(address).collect(),
+            replicas: Vec::new(),
+        };
+        tier.fill(service).map(|()| tier)
+    }
+
+    /// Starts the replicas that are missing at the end.
+    pub fn fill(&mut self, service: &Service) -> Result<()> {
+        for address in &self.addresses[self.replicas.len()..] {
+            let flags = ["--all-namespaces", &format!("--relay={address}")];
+            let replica = self.spawn(self.lab.source(&flags))?;
+            replica.await_answer(&service.pod(0))?;
+            self.replicas.push(replica);
+        }
+        Ok(())
+    }
+
+    /// It finds the replicas by a name, as it would those of a headless Service.
+    pub fn sidecar(&self, flags: &[&str]) -> Result<Server> {
+        let hosts = self
+            .addresses
+            .iter()
+            .map(|it| format!("--host=tier.test={}", it.ip()));
+        let mut all = Vec::from_iter(hosts);
+        all.push(format!("--watch-from=tier.test:{PORT}"));
+        all.extend(flags.iter().map(|&flag| flag.into()));
+        self.spawn(Source::Flags(&all))
+    }
+
+    fn spawn(&self, source: Source) -> Result<Server> {
+        Server::spawn(Kind::Podnamed, source, &[self.upstream], self.options)
+    }
+}
