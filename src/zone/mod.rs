@@ -20,6 +20,8 @@ use std::hash::BuildHasher;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 pub(crate) use basis::Basis;
 pub(crate) use labels::is_label;
 pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
@@ -141,10 +143,16 @@ impl Zone {
             Change::LetGo | Change::Remove => None,
         };
         let new = held.as_ref();
-        let only_in = |one: Option<&Service>, other: Option<&Service>| {
+        let [came, went] = [(new, old), (old, new)].map(|(one, other)| {
             let addresses = one.into_iter().flat_map(|one| one.addresses_beyond(other));
-            let only = addresses.filter(|&it| !other.is_some_and(|other| other.has_address(it)));
-            only.map(index_key).collect()
+            HashSet::from_iter(addresses)
+        });
+        // Most of a changed slice is as it was, and the rest may only have moved to another slice.
+        let only_in = |one: &HashSet<IpAddr>, others, other: Option<&Service>| {
+            let only = one
+                .difference(others)
+                .filter(|&&it| !other.is_some_and(|other| other.has_address(it)));
+            only.copied().map(index_key).collect()
         };
         let own_zone = || {
             let node = self.here.node.as_deref()?;
@@ -152,8 +160,8 @@ impl Zone {
             (rows.filter(|row| row.node == Some(node))).find_map(|row| row.zone.map(Box::from))
         };
         Prepared {
-            gained: only_in(new, old),
-            lost: only_in(old, new),
+            gained: only_in(&came, &went, old),
+            lost: only_in(&went, &came, new),
             own_zone: own_zone(),
             held: held.map(Arc::new),
             let_go,

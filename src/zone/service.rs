@@ -53,26 +53,30 @@ impl Service {
     pub(super) fn new(id: Id, objects: Objects, rules: &Rules, previous: Option<&Self>) -> Self {
         let Objects { spec, slices } = objects;
         let mut unread: HashMap<_, _> = slices.iter().map(Arc::as_ptr).zip(0..).collect();
-        let mut index = Vec::new();
-        if let Some(previous) = previous {
-            let take = |slice| unread.remove(&Arc::as_ptr(slice));
-            let moved_to: Vec<_> = previous.slices.iter().map(take).collect();
-            index.reserve(previous.index.len());
-            index.extend(previous.index.iter().filter_map(|&(fingerprint, place)| {
-                let slice = moved_to[place.slice as usize]?;
-                Some((fingerprint, Place { slice, ..place }))
-            }));
-        }
-        let kept = index.len();
+        let (old_slices, old_index) = previous
+            .map(|it| (&*it.slices, &*it.index))
+            .unwrap_or_default();
+        let moved_to = Vec::from_iter(old_slices.iter().map(|it| unread.remove(&Arc::as_ptr(it))));
+        let mut added = Vec::new();
         for slice in unread.into_values() {
             for (row, names) in (0..).zip(slices[slice as usize].rows()) {
                 let keys = Label::ALL.iter().filter_map(|kind| kind.key_of(&names));
-                index.extend(keys.map(|key| (key.fingerprint(), Place { slice, row })));
+                added.extend(keys.map(|key| (key.fingerprint(), Place { slice, row })));
             }
         }
-        index[kept..].sort_unstable();
-        // This sort finds the two sorted runs, and only merges them.
-        index.sort();
+        added.sort_unstable();
+        let mut index = Vec::with_capacity(old_index.len() + added.len());
+        let mut added = added.into_iter().peekable();
+        for &(fingerprint, place) in old_index {
+            if let Some(slice) = moved_to[place.slice as usize] {
+                let kept = (fingerprint, Place { slice, ..place });
+                while let Some(new) = added.next_if(|&new| new < kept) {
+                    index.push(new);
+                }
+                index.push(kept);
+            }
+        }
+        index.extend(added);
 
         let named_by_option = || rules.publish_unready.iter().any(|some| some.matches(&id));
         Self {
@@ -81,7 +85,7 @@ impl Service {
             publish_unready: spec.publish_not_ready_addresses
                 || spec.publish_unready.unwrap_or_else(named_by_option),
             len: slices.iter().map(|slice| slice.len()).sum(),
-            index: index.as_slice().into(),
+            index: index.into(),
             id,
             spec,
             slices,
