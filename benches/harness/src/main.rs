@@ -21,6 +21,9 @@ fn main() -> Result<()> {
     if let Some(address) = arguments.opt_value_from_str("--floor")? {
         return dns::floor::serve(address);
     }
+    if let Some(plan) = arguments.opt_value_from_str::<_, String>("--look-up")? {
+        return suites::application::look_up(&plan);
+    }
     let options = Options::parse(arguments)?;
     host::isolate()?;
 

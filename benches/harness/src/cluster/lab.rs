@@ -22,7 +22,7 @@ pub struct Lab {
     pub api: Api,
     state: PathBuf,
     /// A service account's, so that the API server checks and queues requests as it does a pod's.
-    kubeconfig: PathBuf,
+    pub kubeconfig: PathBuf,
 }
 
 impl Lab {

@@ -44,7 +44,12 @@ impl<'a> Tier<'a> {
     pub fn fill(&mut self, service: &Service) -> Result<()> {
         for address in &self.addresses[self.replicas.len()..] {
             let flags = ["--all-namespaces", &format!("--relay={address}")];
-            let replica = self.spawn(self.lab.source(&flags))?;
+            let replica = Server::spawn(
+                Kind::Podnamed,
+                self.lab.source(&flags),
+                &[self.upstream],
+                self.options,
+            )?;
             replica.await_answer(&service.pod(0))?;
             self.replicas.push(replica);
         }
@@ -53,6 +58,11 @@ impl<'a> Tier<'a> {
 
     /// It finds the replicas by a name, as it would those of a headless Service.
     pub fn sidecar(&self, flags: &[&str]) -> Result<Server> {
+        self.sidecar_before(self.upstream, flags)
+    }
+
+    /// The same, with an upstream of its own.
+    pub fn sidecar_before(&self, upstream: SocketAddr, flags: &[&str]) -> Result<Server> {
         let hosts = self
             .addresses
             .iter()
@@ -60,10 +70,11 @@ impl<'a> Tier<'a> {
         let mut all = Vec::from_iter(hosts);
         all.push(format!("--watch-from=tier.test:{PORT}"));
         all.extend(flags.iter().map(|&flag| flag.into()));
-        self.spawn(Source::Flags(&all))
-    }
-
-    fn spawn(&self, source: Source) -> Result<Server> {
-        Server::spawn(Kind::Podnamed, source, &[self.upstream], self.options)
+        Server::spawn(
+            Kind::Podnamed,
+            Source::Flags(&all),
+            &[upstream],
+            self.options,
+        )
     }
 }

@@ -13,12 +13,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use foldhash::quality::FixedState;
 use nix::sys::socket::{setsockopt, sockopt};
-use simple_dns::rdata::RData;
-use simple_dns::{CLASS, Packet, PacketFlag, RCODE, ResourceRecord, TYPE};
+use simple_dns::rdata::{RData, SOA};
+use simple_dns::{CLASS, Name, Packet, PacketFlag, RCODE, ResourceRecord, TYPE};
 
 use super::Question;
 use crate::host;
 
+const USUAL: &str = "usual";
+const USUAL_TTL: u32 = 30;
 const DOMAIN: &str = ".bench.example";
 const BRIEF: &str = "brief";
 const DEAD: &str = ".dead.bench.example";
@@ -42,6 +44,11 @@ fn unique(prefix: &str) -> Question {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     let name = format!("{prefix}{:010}{DOMAIN}", COUNT.fetch_add(1, Relaxed));
     Question::a(&name, [address_of(&name)])
+}
+
+/// A name such as applications look up: its answer, and its lack of an IPv6 address, last 30 s.
+pub fn usual_name() -> Question {
+    unique(USUAL)
 }
 
 fn address_of(name: &str) -> Ipv4Addr {
@@ -152,7 +159,11 @@ fn answer(query: &[u8]) -> Option<(Vec<u8>, bool)> {
     if !exists {
         *reply.rcode_mut() = RCODE::NameError;
     } else if question.qtype == TYPE::A.into() {
-        let ttl = if name.starts_with(BRIEF) { 1 } else { 3600 };
+        let ttl = match () {
+            () if name.starts_with(BRIEF) => 1,
+            () if name.starts_with(USUAL) => USUAL_TTL,
+            () => 3600,
+        };
         let data = RData::A(address_of(&name).into());
         reply.answers.push(ResourceRecord::new(
             question.qname.clone(),
@@ -160,6 +171,18 @@ fn answer(query: &[u8]) -> Option<(Vec<u8>, bool)> {
             ttl,
             data,
         ));
+    } else if name.starts_with(USUAL) {
+        let zone = Name::new_unchecked(&DOMAIN[1..]);
+        let soa = RData::SOA(SOA {
+            mname: zone.clone(),
+            rname: zone.clone(),
+            serial: 1,
+            refresh: 60,
+            retry: 60,
+            expire: 60,
+            minimum: USUAL_TTL,
+        });
+        (reply.name_servers).push(ResourceRecord::new(zone, CLASS::IN, USUAL_TTL, soa));
     }
     Some((reply.build_bytes_vec_compressed().ok()?, exists))
 }

@@ -12,7 +12,7 @@ use super::{Kind, Source};
 use crate::cluster::{PORT, Service};
 
 /// Below the ports that the servers pick for their own queries.
-const METRICS_PORT: u16 = 953;
+pub const METRICS_PORT: u16 = 953;
 
 pub struct Setup<'a> {
     pub address: SocketAddr,
@@ -63,7 +63,7 @@ impl Setup<'_> {
                 arguments.extend(flags.iter().map(|&flag| flag.into()));
             }
             Source::Flags(flags) => arguments.extend_from_slice(flags),
-            Source::Nothing => arguments.push("--no-watch".into()),
+            Source::Nothing | Source::Blocks(_) => arguments.push("--no-watch".into()),
         }
         Ok(arguments)
     }
@@ -153,6 +153,13 @@ impl Setup<'_> {
     /// kubeadm's Corefile, as far as it touches a query. kubeadm turns the cache off for the
     /// cluster domain with an option that is newer than this CoreDNS; two blocks do the same.
     fn coredns(&self) -> Result<String> {
+        let ip = self.address.ip();
+        let common = format!("bind {ip}\n errors\n prometheus {ip}:{METRICS_PORT}\n loadbalance");
+        if let Source::Blocks(blocks) = self.source {
+            return Ok(lines(blocks, |(zone, plugins)| {
+                format!("{zone} {{\n {common}\n {plugins}\n }}")
+            }));
+        }
         let records = if let Source::Cluster { kubeconfig, .. } = self.source {
             format!(
                 "kubernetes cluster.local {{\n kubeconfig {} lab\n pods insecure\n ttl 30\n }}",
@@ -166,8 +173,6 @@ impl Setup<'_> {
             )?;
             "file zone".into()
         };
-        let ip = self.address.ip();
-        let common = format!("bind {ip}\n errors\n prometheus {ip}:{METRICS_PORT}\n loadbalance");
         let upstreams: Vec<_> = self.upstreams.iter().map(ToString::to_string).collect();
         Ok(format!(
             "cluster.local {{

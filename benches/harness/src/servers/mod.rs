@@ -92,6 +92,8 @@ pub enum Source<'a> {
     },
     /// Wherever these flags of podnamed's say.
     Flags(&'a [String]),
+    /// For CoreDNS: each zone with its plugins, in place of the usual ones.
+    Blocks(&'a [(&'a str, String)]),
     /// Nowhere: podnamed's `--no-watch`.
     Nothing,
 }
@@ -189,6 +191,24 @@ impl Server {
             let tail = lines[lines.len().saturating_sub(10)..].join("\n");
             format!("{} failed. Its log ends:\n{tail}", self.kind)
         })
+    }
+
+    /// How many questions it has answered, by its own metrics.
+    pub fn questions(&self) -> Result<f64> {
+        let url = format!(
+            "http://{}:{}/metrics",
+            self.address.ip(),
+            config::METRICS_PORT
+        );
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        let text = agent.get(url).call()?.body_mut().read_to_string()?;
+        let counters = ["podnamed_queries_total", "coredns_dns_requests_total"];
+        let series = text
+            .lines()
+            .filter(|line| counters.iter().any(|it| line.starts_with(it)));
+        series
+            .map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?))
+            .sum()
     }
 
     pub fn process(&self) -> Process {

@@ -1,5 +1,6 @@
 //! One module for each suite.
 
+pub mod application;
 mod fleet;
 mod growth;
 pub mod peers;
@@ -11,7 +12,7 @@ use anyhow::Result;
 use crate::cluster::Lab;
 use crate::options::Options;
 
-pub const SUITES: [&str; 5] = ["peers", "fleet", "relay", "soak", "growth"];
+pub const SUITES: [&str; 6] = ["peers", "application", "fleet", "relay", "soak", "growth"];
 
 type OnCluster = fn(&Lab, &Options) -> Result<()>;
 
@@ -20,11 +21,12 @@ pub fn run(options: &Options) -> Result<()> {
         peers::run(options)?;
     }
     // Growth is last, since it leaves the cluster large and on one core.
-    let on_cluster: [(bool, OnCluster); 5] = [
+    let on_cluster: [(bool, OnCluster); 6] = [
         (
             options.has_suite("peers") && options.has_row("footprint"),
             peers::footprint::run,
         ),
+        (options.has_suite("application"), application::run),
         (options.has_suite("fleet"), fleet::run),
         (options.has_suite("relay"), relay::run),
         (options.has_suite("soak"), soak::run),
