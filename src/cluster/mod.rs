@@ -19,7 +19,7 @@ mod protobuf;
 mod publisher;
 pub(crate) mod role;
 mod saver;
-mod schema;
+pub(crate) mod schema;
 mod state;
 pub(crate) mod store;
 pub(crate) mod tracked;

@@ -12,6 +12,7 @@ mod network;
 mod quiet;
 mod scenario;
 mod sidecar;
+mod sources;
 mod stub;
 mod timeline;
 mod upstream;
