@@ -118,7 +118,11 @@ impl Answers {
         }
         let cached = self.cached(now, &question, lookup.client, version.zone);
         let cached = cached.as_ref();
-        let news = news.or_else(|| self.cache.failure(now, &question.key).map(News::Failure));
+        let news = news.or_else(|| {
+            self.cache
+                .failure(now, &question.key, lookup.client.tcp)
+                .map(News::Failure)
+        });
         let mut upstreams = self.upstreams.outlook(now, &question);
         if lookup.fetch.is_some() {
             upstreams.asked_since = upstreams.asked_since.min(lookup.arrived);

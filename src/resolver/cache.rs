@@ -9,6 +9,7 @@ use quick_cache::{Weighter, unsync};
 use super::delivery::Served;
 use super::entry::{Chain, Entry, Failed, Fetched, Finished};
 use super::own::{Own, Version};
+use super::patience::TCP_FOLLOWS_WITHIN;
 use super::question::Question;
 use super::usage::Usage;
 use crate::metrics::Metrics;
@@ -143,9 +144,16 @@ impl Cache {
         });
     }
 
-    pub fn failure(&self, now: Instant, key: &[u8]) -> Option<Served> {
-        let failed = self.entries.peek(key)?.failed.as_ref()?;
-        failed.holds(now).then(|| failed.served.clone())
+    pub fn failure(&self, now: Instant, key: &[u8], over_tcp: bool) -> Option<Served> {
+        let entry = self.entries.peek(key)?;
+        let failed = entry.failed.as_ref()?;
+        // A client that has just been sent a part of the stale answer comes for the rest.
+        let is_large = entry
+            .fetched
+            .as_ref()
+            .is_some_and(|it| it.reply.may_be_truncated());
+        let is_same_look_up = over_tcp && is_large && now < failed.at + TCP_FOLLOWS_WITHIN;
+        (failed.holds(now) || is_same_look_up).then(|| failed.served.clone())
     }
 
     pub fn set_failure(&mut self, now: Instant, key: &[u8], served: Served) {

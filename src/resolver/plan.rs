@@ -8,7 +8,7 @@ use hickory_proto::rr::RecordType;
 use super::delivery::Served;
 use super::entry::Fetched;
 use super::own::Own;
-use super::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
+use super::patience::{ALL_TRIES, ONE_TRY, TCP_FOLLOWS_WITHIN, WITH_SILENT_UPSTREAMS};
 use super::question::Question;
 use super::upstreams::Outlook;
 use crate::metrics::Source;
@@ -19,8 +19,6 @@ use crate::zone::Basis;
 const STALE_AFTER: Duration = Duration::from_millis(500);
 /// The same for podnamed's own records, when the upstream comes first.
 const BACKUP_AFTER: Duration = Duration::from_secs(1);
-/// A client that was sent a truncated reply is back over TCP within this time.
-const TCP_FOLLOWS_WITHIN: Duration = Duration::from_millis(20);
 /// How long past its TTL a name in steady use may be served.
 const REFRESH_GRACE: Duration = Duration::from_secs(1);
 /// A waiting query is planned again this often, since its upstreams may have fallen silent.

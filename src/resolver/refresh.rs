@@ -94,7 +94,7 @@ impl Answers {
             Extension::To(life) => cached.life = life,
             Extension::Needs(other)
                 if self.upstreams.is_unasked(&other)
-                    && self.cache.failure(now, &other.key).is_none() =>
+                    && self.cache.failure(now, &other.key, false).is_none() =>
             {
                 self.upstreams.ask(now, &other, client, 0);
             }

@@ -30,7 +30,7 @@ use crate::panics::contain;
 
 const SEEDS: u64 = 2000;
 
-/// The run stops after so many seeds have failed.
+/// A run without a time limit stops after so many seeds have failed.
 const MAX_FAILURES: usize = 10;
 
 #[test]
@@ -50,8 +50,8 @@ fn no_look_up_gets_worse() {
         Mutex::new(Vec::new()),
     );
     let is_wanted = |seed| match (first, seconds) {
-        _ if failed.lock().len() >= MAX_FAILURES => false,
         (_, Some(seconds)) => began.elapsed().as_secs() < seconds,
+        _ if failed.lock().len() >= MAX_FAILURES => false,
         (Some(only), None) => seed == only,
         (None, None) => seed < SEEDS,
     };

@@ -10,13 +10,15 @@ use super::outbox::TryId;
 use super::rtt::MAX_TIMEOUT;
 use super::tries::{Form, OpenTry, Tries, Try};
 use super::upstream::Upstream;
-use crate::resolver::patience::{ALL_TRIES, ONE_TRY, WITH_SILENT_UPSTREAMS};
+use crate::resolver::patience::{ALL_TRIES, LATER_TRY, ONE_TRY, WITH_SILENT_UPSTREAMS};
 use crate::resolver::sockets::Fault;
 use crate::routes::Protocol;
 use crate::wire::{Reply, SAFE_PAYLOAD};
 
 /// A working upstream that is slow about one name gets this long before a later one stands in.
 const SLOW_NAME: Duration = Duration::from_secs(1);
+/// While a later upstream is being asked, one that has failed is left alone for this long.
+const FAILURE_KEPT: Duration = Duration::from_secs(1);
 /// With no other upstream to turn to, probing is in no hurry.
 const LONE_PROBE_DELAY: Duration = Duration::from_millis(200);
 /// While a question is out, its upstream must be heard from this often, or it is probed.
@@ -40,6 +42,8 @@ pub(super) struct Exchange {
     /// Every try stays open for as long as a client would wait, so a late reply still counts.
     open: Vec<(TryId, Instant)>,
     began: Instant,
+    /// How long a direct client would give this upstream before it turned to the next.
+    patience: Duration,
     pub last_sent: Instant,
     /// A client has asked again. Directly that would have been a packet, so it pays for one.
     pub is_paid_for: bool,
@@ -60,12 +64,13 @@ struct Progress {
 }
 
 impl Exchange {
-    pub fn new(now: Instant, upstream: usize) -> Self {
+    pub fn new(now: Instant, upstream: usize, is_first: bool) -> Self {
         Self {
             upstream,
             state: State::Unasked,
             open: Vec::new(),
             began: now,
+            patience: if is_first { ONE_TRY } else { LATER_TRY },
             last_sent: now,
             is_paid_for: false,
             progress: Progress::default(),
@@ -84,6 +89,10 @@ impl Exchange {
 
     pub fn is_waiting(&self) -> bool {
         matches!(self.state, State::Waiting)
+    }
+
+    pub fn has_rested(&self, now: Instant) -> bool {
+        matches!(self.state, State::Failed) && now >= self.last_sent + FAILURE_KEPT
     }
 
     /// Sends whatever is due and needs no allowance. Returns when to call again.
@@ -291,7 +300,7 @@ impl Exchange {
     /// When a later upstream's miss counts. This one may know private names, and surely does if
     /// it has had too many records to send.
     pub fn miss_counts_at(&self, upstream: &Upstream, is_large: bool) -> Instant {
-        let patience = self.began + if is_large { ALL_TRIES } else { ONE_TRY };
+        let patience = self.began + if is_large { ALL_TRIES } else { self.patience };
         upstream
             .health
             .silent_at()
@@ -369,10 +378,19 @@ impl Exchange {
             }
             _ if !self.progress.needs_stream && !over_udp => return,
             // A rate limit may refuse a retry while the first try is still being answered.
-            Some((oldest, _)) if *oldest < id || may_be_one_pod => self.began + ONE_TRY,
+            Some((oldest, _)) if *oldest < id || may_be_one_pod => {
+                self.began + if is_last { ONE_TRY } else { self.patience }
+            }
             Some(_) => now,
         };
         self.progress.failing = Some((until, why));
+    }
+
+    /// Its UDP port is closed, which a TCP client would not have noticed. The next upstream is
+    /// asked meanwhile.
+    pub fn go_on_over_tcp(&mut self, why: Failure) {
+        self.progress.needs_stream = true;
+        self.progress.failing = Some((self.began + ALL_TRIES, why));
     }
 
     pub fn fail_now(&mut self, now: Instant, why: Failure) {

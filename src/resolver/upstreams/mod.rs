@@ -183,7 +183,8 @@ impl Upstreams {
         };
         let working = healths().find(|health| !health.is_silent(now));
         Outlook {
-            asked_since: fetch.map_or(now, |fetch| fetch.began),
+            asked_since: (fetch.filter(|fetch| !fetch.has_another_chance(now)))
+                .map_or(now, |fetch| fetch.began),
             usual: working.map_or(Duration::ZERO, |health| health.usual(question.names)),
             silent_at: healths()
                 .try_fold(now, |latest, health| Some(latest.max(health.silent_at()?))),

@@ -22,8 +22,6 @@ const BACKOFF: u32 = 3;
 const MAX_GAP: Duration = Duration::from_millis(1200);
 /// After a pause this long, old tries say nothing about a new one, and the fetch starts afresh.
 const GOES_COLD_AFTER: Duration = Duration::from_secs(3);
-/// While a later upstream is being asked, one that has failed is left alone for this long.
-const FAILURE_KEPT: Duration = Duration::from_secs(1);
 /// In a loop each try comes back as a new client, which would keep the fetch going for ever.
 const MAX_LIFE: Duration = Duration::from_secs(30);
 /// A question that comes again after this many tries in a row may be podnamed's own.
@@ -64,7 +62,7 @@ impl Fetch {
             objects,
             began: now,
             exchanges: (route.upstreams.iter())
-                .map(|&upstream| Exchange::new(now, upstream))
+                .map(|&upstream| Exchange::new(now, upstream, upstream == route.upstreams[0]))
                 .collect(),
             next_retry: now,
             retry_gap: Duration::ZERO,
@@ -81,6 +79,15 @@ impl Fetch {
             !matches!(exchange.state, State::Replied(..))
                 && now > exchange.last_sent + GOES_COLD_AFTER
         })
+    }
+
+    /// Directly, a new client would ask an upstream that has failed again.
+    pub fn has_another_chance(&self, now: Instant) -> bool {
+        let has_reply = self
+            .exchanges
+            .iter()
+            .any(|it| matches!(it.state, State::Replied(..)));
+        !has_reply && self.exchanges.iter().any(|it| it.has_rested(now))
     }
 
     /// Without its tries.
@@ -106,16 +113,10 @@ impl Fetch {
         let is_cold = self.is_cold(now);
         if is_cold {
             (self.began, self.retry_gap, self.echoes) = (now, Duration::ZERO, 0);
+            self.partial = None;
         }
-        // Directly, this client would give an upstream that has failed another chance.
-        if !self
-            .exchanges
-            .iter()
-            .any(|it| matches!(it.state, State::Replied(..)))
-        {
-            let may_do_better = |it: &&mut Exchange| {
-                is_cold || !it.is_waiting() && now >= it.last_sent + FAILURE_KEPT
-            };
+        if is_cold || self.has_another_chance(now) {
+            let may_do_better = |it: &&mut Exchange| is_cold || it.has_rested(now);
             self.exchanges
                 .iter_mut()
                 .filter(may_do_better)

@@ -65,7 +65,7 @@ impl Fetch {
             Failure::Fault(Fault::Network(_))
                 if form.over_udp && exchange.could_try_tcp(demand) =>
             {
-                exchange.switch_to_stream();
+                exchange.go_on_over_tcp(why);
             }
             // Behind a Service, a closed port is one pod's; the next try may meet another.
             Failure::Fault(Fault::Network(_))
@@ -107,8 +107,8 @@ impl Fetch {
                 arrived: cx.now,
                 rest_is_overdue: cx.now + margin,
             });
-            self.tell(cx, None);
         }
+        self.tell(cx, None);
     }
 
     /// A client may understand a NOTIMP or a referral, so that is passed on if nothing better comes.
