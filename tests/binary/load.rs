@@ -67,7 +67,8 @@ fn tcp_clients_that_do_not_read_lose_their_connections_and_no_other_does() {
         reply
     });
     for (connections, names) in [(250, 1), (8, 128)] {
-        let server = Server::forwarding_to(&upstream, "");
+        // Unoptimised, rotating 4,000 addresses for each reply would take most of the test's time.
+        let server = Server::forwarding_to(&upstream, "--rotate=false");
         let idle = server.peak_mib();
         let framed = |host| {
             let message = query(&format!("h{}.test. A", host % names))

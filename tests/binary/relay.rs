@@ -280,7 +280,10 @@ fn a_stalled_subscriber_gets_the_latest_state_and_costs_the_others_nothing() {
     let (mut stalled, sidecar) = (relay.subscriber(), relay.sidecar(&upstream(), ""));
     stalled.subscribe("shop/web", json!({}));
     let pods = many_addresses(1100);
-    for newest in 1000..1100 {
+    // The relay drops a subscriber that is stalled for 30 s, so a slow machine makes fewer changes.
+    let (began, mut newest) = (std::time::Instant::now(), 999);
+    while newest < 1099 && began.elapsed().as_secs() < 15 {
+        newest += 1;
         api.put(slice("web", &pods[newest - 1000..=newest]));
         let question = format!("{}.web.shop~ A", pods[newest].replace('.', "-"));
         eventually(&*pods[newest], || sidecar.ask(&question));
@@ -288,7 +291,7 @@ fn a_stalled_subscriber_gets_the_latest_state_and_costs_the_others_nothing() {
     let has_newest = |batch: Vec<Value>| {
         json!(batch)
             .to_string()
-            .contains(&format!("\"{}\"", pods[1099]))
+            .contains(&format!("\"{}\"", pods[newest]))
     };
     assert!((0..50).any(|_| has_newest(stalled.objects())));
 }

@@ -97,7 +97,13 @@ impl UdpClient {
 
     pub fn receive_bytes(&self) -> Vec<u8> {
         let mut buffer = vec![0; 65_535];
-        let len = self.0.recv(&mut buffer).expect("no reply");
+        // A socket with a timeout is not restarted after a signal.
+        let len = loop {
+            match self.0.recv(&mut buffer) {
+                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                result => break result.expect("no reply"),
+            }
+        };
         buffer.truncate(len);
         buffer
     }
