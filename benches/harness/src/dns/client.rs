@@ -62,14 +62,19 @@ impl Client {
 
     /// Sends the question, and waits for nothing.
     pub fn send(&self, question: &Question) -> Result<()> {
+        self.send_as(fastrand::u16(..), question)
+    }
+
+    fn send_as(&self, id: u16, question: &Question) -> Result<()> {
         let mut query = Vec::new();
-        question.write(fastrand::u16(..), &mut query);
+        question.write(id, &mut query);
         Ok(self.socket.send(&query).map(drop)?)
     }
 
     /// Sends the question `count` times before it reads any reply.
     pub fn burst(&self, question: &Question, count: u16) -> Result<()> {
-        (0..count).try_for_each(|_| self.send(question))?;
+        // dnsmasq takes a repeated id for a retry, and replies to it once.
+        (0..count).try_for_each(|id| self.send_as(id, question))?;
         let mut buffer = [0; 1232];
         (0..count).try_for_each(|_| {
             let length = self
