@@ -77,7 +77,9 @@ impl Admin {
                 Ok(text) => (StatusCode::OK, text),
                 Err(error) => unavailable(&error.to_string()),
             },
-            "/healthz" if !self.dns.makes_progress().await => unavailable("the DNS loop is stuck"),
+            "/healthz" | "/readyz" if !self.dns.makes_progress().await => {
+                unavailable("the DNS loop is stuck")
+            }
             "/readyz" if self.draining.get() => unavailable("shutting down"),
             "/readyz" if !self.publisher.is_ready() => unavailable("waiting for the first list"),
             "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),

@@ -33,8 +33,8 @@ Exit status: 0; 2 for a wrong setting or input; 1 for any other failure.";
 
 const PRECEDENCE: &str = "\
 Each setting is also a variable, such as PODNAMED_CLUSTER_DOMAIN, and a key of the --config file,
-such as cluster-domain. A flag comes first, then a variable, then the file. An ADDR is IP, IP:PORT
-or [IPv6]:PORT.";
+such as cluster-domain. A flag comes first, then one of --annotations, then a variable, then the
+file. An ADDR is IP, IP:PORT or [IPv6]:PORT.";
 
 #[derive(Debug, thiserror::Error)]
 enum Error {

@@ -204,6 +204,8 @@ async fn follow_files(mut cluster: Cluster, mut reloader: Reloader, dns: DnsThre
             if let Some(settings) = reloader.poll().await {
                 dns.reload(settings).await;
             }
+            let metrics = &cluster.publisher.metrics;
+            (metrics.ignored_annotations).set(reloader.ignored_annotations() as i64);
         })
         .await;
     }

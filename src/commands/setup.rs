@@ -27,6 +27,13 @@ impl Setup {
         for variable in &given.strays {
             warn!(variable, "ignoring a variable that is no setting");
         }
+        for why in &settings.ignored_annotations {
+            warn!(why, "ignoring an annotation");
+        }
+        (metrics.ignored_annotations).set(settings.ignored_annotations.len() as i64);
+        for why in settings.without_effect() {
+            warn!(why, "ignoring a setting");
+        }
         Ok(Self {
             given,
             settings,

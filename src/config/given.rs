@@ -1,4 +1,4 @@
-//! The text of each setting and where it came from: a flag, else a variable, else the file.
+//! The text of each setting and where it came from: a flag, an annotation, a variable or the file.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use clap::ArgMatches;
 
 use super::table::{SETTINGS, Setting, Shape, VARIABLE_PREFIX};
-use super::{Error, file, parse};
+use super::{Error, annotations, file, parse};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Origin {
     Flag,
+    Annotation,
     Variable,
     File(PathBuf),
     Default,
@@ -85,6 +86,32 @@ impl Given {
             }
         }
         Ok(self)
+    }
+
+    /// Takes a pod's annotation, which only a flag comes before.
+    pub(super) fn annotate(
+        &mut self,
+        setting: &'static Setting,
+        items: Vec<String>,
+    ) -> Result<(), Error> {
+        (self.values).retain(|key, value| *key != setting.key || value.origin == Origin::Flag);
+        self.offer(setting, items, Origin::Annotation)
+    }
+
+    /// Takes a setting out, and returns its items.
+    pub fn take(&mut self, key: &str) -> Option<Vec<String>> {
+        self.values.remove(key).map(|value| value.items)
+    }
+
+    /// The same values as the variables of a sidecar, which its pod's annotations come before.
+    pub fn as_variables(&self) -> Self {
+        let mut given = self.clone();
+        for value in given.values.values_mut() {
+            if value.origin == Origin::Flag {
+                value.origin = Origin::Variable;
+            }
+        }
+        given
     }
 
     pub(super) fn with_defaults(mut self) -> Self {
@@ -195,6 +222,7 @@ impl Given {
             Setting::named(key),
         ) {
             (Some(Origin::Flag), _) => format!("the flag --{key}"),
+            (Some(Origin::Annotation), _) => format!("the annotation {}{key}", annotations::PREFIX),
             (Some(Origin::Variable), Some(setting)) => {
                 format!("the variable {}", setting.variable())
             }

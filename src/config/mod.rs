@@ -1,5 +1,6 @@
 //! Settings, from flags, variables and a file. All are checked before anything is bound.
 
+pub(crate) mod annotations;
 pub(crate) mod file;
 mod given;
 pub(crate) mod hosts_file;
@@ -61,6 +62,8 @@ pub(crate) struct Settings {
     pub drain: Duration,
     pub log_json: bool,
     pub log_queries: QueryLog,
+    /// What is wrong with each of the pod's annotations that was left out.
+    pub ignored_annotations: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,9 +74,16 @@ pub(crate) enum QueryLog {
 }
 
 impl Settings {
-    /// Completes flags and variables with the file, the surroundings and the defaults.
+    /// Completes flags and variables with the files, the surroundings and the defaults.
     pub fn new(given: Given) -> Result<Self, Error> {
-        let mut given = complete(given)?;
+        let given = complete(given)?;
+        match given.optional("annotations", parse::path)? {
+            Some(path) => annotations::read(given, &path),
+            None => Self::check(given),
+        }
+    }
+
+    fn check(mut given: Given) -> Result<Self, Error> {
         source::refuse_conflicts(&given)?;
         let resolv_conf = read_resolv_conf(&given)?;
         match resolv_conf.cluster_domain() {
@@ -139,6 +149,7 @@ impl Settings {
                 (_, Ok(false)) => Ok(QueryLog::Off),
                 (_, Err(why)) => Err(why + ", or failures"),
             })?,
+            ignored_annotations: Vec::new(),
             listen,
             given,
         })
@@ -147,6 +158,28 @@ impl Settings {
     /// The admin address alone, so that a probe does not depend on the other settings.
     pub fn admin_address(given: Given) -> Result<SocketAddr, Error> {
         admin(&complete(given)?)
+    }
+
+    /// A warning for each setting that was given in vain.
+    pub fn without_effect(&self) -> impl Iterator<Item = String> {
+        let for_records = [
+            "endpoint-names",
+            "unready-names",
+            "publish-unready",
+            "prefer",
+        ];
+        let idle = self.given.iter().filter(move |(setting, value)| {
+            self.source == Source::Nothing
+                && for_records.contains(&setting.key)
+                && setting
+                    .default
+                    .is_none_or(|default| value.items != [default])
+        });
+        idle.map(|(setting, _)| {
+            let why = "it has no effect with no-watch, where the upstream makes every record; \
+                       set it there, or use --watch-from";
+            self.given.refuse(setting.key, why).0
+        })
     }
 
     /// The checks that matter only to a server.

@@ -32,6 +32,11 @@ impl Reloader {
         }
     }
 
+    /// How many of the pod's annotations are wrong, as last read.
+    pub fn ignored_annotations(&self) -> usize {
+        self.current.ignored_annotations.len()
+    }
+
     pub fn has_files(&self) -> bool {
         !self.files.is_empty()
     }
@@ -51,6 +56,11 @@ impl Reloader {
             .reread()
             .inspect_err(|error| warn!(why = error.0, "the routes and hosts stay as they were"))
             .ok()?;
+        for why in &new.ignored_annotations {
+            if !self.current.ignored_annotations.contains(why) {
+                warn!(why, "ignoring an annotation");
+            }
+        }
         for setting in super::SETTINGS
             .iter()
             .filter(|setting| !RELOADABLE.contains(&setting.key))
@@ -84,7 +94,11 @@ impl Reloader {
         let new = Settings::new(self.fixed.clone())?;
         new.require_upstream()?;
         // A file is empty for a moment when it is written in place.
-        let emptied = paths(&new).find(|path| is_blank(path) && !self.blank.contains(path));
+        // The kubelet swaps a link instead, and a pod may well lose its last annotation.
+        let annotations = new.given.optional("annotations", parse::path)?;
+        let emptied = paths(&new)
+            .filter(|path| annotations.as_ref() != Some(path))
+            .find(|path| is_blank(path) && !self.blank.contains(path));
         match emptied {
             Some(path) => Err(Error(format!(
                 "{} is empty; to remove all that it held, leave a comment in it",
@@ -97,7 +111,7 @@ impl Reloader {
 
 fn paths(settings: &Settings) -> impl Iterator<Item = PathBuf> {
     let path = |key| settings.given.optional(key, parse::path).ok().flatten();
-    ["config", "hosts-file", "upstream-ca"]
+    ["config", "annotations", "hosts-file", "upstream-ca"]
         .into_iter()
         .filter_map(path)
 }

@@ -49,6 +49,7 @@ const PRIVATE_RANGES: &str = "127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.
 #[rustfmt::skip]
 pub(crate) static SETTINGS: &[Setting] = &[
     single("config", "FILE", "A YAML file of settings"),
+    single("annotations", "FILE", "The pod's annotations, from the downward API; each podnamed/KEY is a setting"),
     list("listen", "ADDR", "Where to serve DNS, over UDP and TCP").or("127.0.0.1:53"),
     single("admin", "ADDR", "Where to serve /metrics, /healthz and /readyz").or("[::]:9153"),
     list("allow", "CIDR", "Clients that may ask; others get REFUSED").or(PRIVATE_RANGES),
@@ -113,6 +114,10 @@ impl Setting {
             .iter()
             .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         nearest.filter(|setting| likeness(setting) > 0.85)
+    }
+
+    pub(super) fn names_a_path(&self) -> bool {
+        self.value_name.ends_with("FILE") || self.value_name == "DIR"
     }
 
     pub fn variable(&self) -> String {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
+use super::resources::mebibytes;
 use super::tree::{get, is_empty, list};
 use super::{Notes, Options, Workload, sidecar, undo};
 
@@ -17,22 +18,34 @@ pub(super) fn on_resources(
     let all = |holds: fn(&Value) -> bool| {
         undo::containers(template).all(|container| holds(&get(template, &container)["resources"]))
     };
-    if all(is_guaranteed) {
+    let own = sidecar::resources(options);
+    if all(is_guaranteed) && !is_guaranteed(&own) {
         notes.add(format!(
-            "{workload} leaves the Guaranteed QoS class, since the sidecar requests less than its limits"
+            "{workload} leaves the Guaranteed QoS class; to keep it, give the sidecar requests \
+             equal to its limits, as in --cpu-request 100m --cpu-limit 100m --memory-request {}",
+            own["limits"]["memory"].as_str().unwrap_or_default()
         ));
     }
-    if options.cpu_limit.is_none() && all(|resources| !resources["limits"]["cpu"].is_null()) {
+    let has_cpu_limit = |resources: &Value| !resources["limits"]["cpu"].is_null();
+    if !has_cpu_limit(&own) && all(has_cpu_limit) {
         notes.add(format!(
             "the sidecar of {workload} has no CPU limit; if a ResourceQuota demands one, pass --cpu-limit"
         ));
     }
+    let needed = sidecar::needed_memory(options);
+    if (options.resources.memory_limit()).is_some_and(|limit| limit < needed) {
+        notes.add(format!(
+            "the sidecar of {workload} may need {}, which is above its memory limit; raise that, \
+             or lower --max-endpoints",
+            mebibytes(needed)
+        ));
+    }
     if !is_empty(get(template, "/spec/resources")) {
+        let [cpu, memory] =
+            ["cpu", "memory"].map(|it| own["requests"][it].as_str().unwrap_or_default());
         notes.add(format!(
             "{workload} has resources for the whole pod, which must leave room for the sidecar's \
-             requests of {}m and {}",
-            sidecar::MILLICORES,
-            sidecar::MEMORY,
+             requests of {cpu} and {memory}"
         ));
     }
 }

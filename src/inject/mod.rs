@@ -1,4 +1,4 @@
-//! Adds the sidecar to the workloads of a manifest, or takes it out. No I/O happens here.
+//! Adds the sidecar to the workloads of a manifest, or takes it out.
 
 mod advice;
 mod obstacles;
@@ -6,6 +6,7 @@ mod options;
 mod pod;
 mod rbac;
 mod resolver;
+mod resources;
 mod sidecar;
 mod stream;
 #[cfg(test)]
@@ -19,7 +20,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-pub(crate) use options::{Options, Watch, Wiring};
+pub(crate) use options::{NOT_FOR_SIDECARS, Options, Watch, Wiring};
+pub(crate) use resources::Resources;
 use stream::Stream;
 use workload::{Key, Workload};
 
@@ -50,6 +52,9 @@ pub(crate) enum Refusal {
     Unreadable(String),
     #[error("{workload}: {reason}")]
     Workload { workload: String, reason: String },
+    /// One of the pod's `podnamed/` annotations is wrong.
+    #[error("{workload}: {reason}")]
+    Annotation { workload: String, reason: String },
     /// Try again with [`Options::cluster_dns`].
     #[error("the dns-config wiring needs the address of cluster DNS")]
     NoUpstream,
@@ -65,8 +70,16 @@ pub(crate) fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refus
                 "{workload} goes without the sidecar, as its podnamed/inject asks"
             ));
         } else {
+            let options =
+                (options.annotated(&template["metadata"]["annotations"])).map_err(|reason| {
+                    Refusal::Annotation {
+                        workload: workload.to_string(),
+                        reason,
+                    }
+                })?;
+            let watch = options.watch.clone();
             pod::add_sidecar(workload, template, options, notes)?;
-            grants = rbac::grants(workload, template, &options.watch, notes)
+            grants = rbac::grants(workload, template, &watch, notes)
                 .map_err(|reason| workload.refusal(reason))?;
             if old.is_none() {
                 advice::on_adding(workload, notes);

@@ -48,6 +48,7 @@ pub(super) fn check(template: &Value, options: &Options) -> Result<(), String> {
                 .iter()
                 .find_map(|container| own_resolv_conf(container))
         })
+        .or_else(|| vault_first(template, options.wiring))
         .or_else(|| needs_mount(template, &containers).filter(|_| options.wiring != Wiring::Mount));
     obstacle.map_or(Ok(()), Err)
 }
@@ -173,6 +174,23 @@ fn own_resolv_conf(container: &Value) -> Option<String> {
                 sidecar::RESOLV_CONF
             )
         })
+}
+
+/// Vault's injector can put its init container before the sidecar, and that container needs DNS.
+fn vault_first(template: &Value, wiring: Wiring) -> Option<String> {
+    const FIRST: &str = "vault.hashicorp.com/agent-init-first";
+    const COPY: &str = "vault.hashicorp.com/agent-copy-volume-mounts";
+    let annotations = &template["metadata"]["annotations"];
+    let is_true = |text: &&str| ["1", "t", "true"].contains(&text.to_lowercase().as_str());
+    annotations[FIRST].as_str().filter(is_true)?;
+    let way_out = match (wiring, annotations[COPY].is_string()) {
+        (_, true) => format!("drop it or {COPY}, and use --wiring mount"),
+        (Wiring::DnsConfig, false) => "use --wiring mount".into(),
+        (Wiring::Mount, false) => return None,
+    };
+    Some(format!(
+        "it has {FIRST}, so Vault's agent would wait for DNS from a sidecar that starts after it; {way_out}"
+    ))
 }
 
 fn needs_mount(template: &Value, containers: &[&Value]) -> Option<String> {

@@ -1,7 +1,36 @@
 //! What the user asks of the sidecar, already validated.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
+
+use serde_json::Value;
+
+use super::Resources;
+use super::sidecar::FILES_DIR;
+use crate::config::{Error, Given, SETTINGS, Settings, Source, annotations, parse, reachable};
+use crate::input::{self, MIB};
+use crate::zone::Scope;
+
+/// The settings that inject cannot pass on, each with the way out.
+#[rustfmt::skip]
+pub(crate) const NOT_FOR_SIDECARS: &[(&str, &str)] = &[
+    ("objects", "the sidecar would not have that file; remove it, and the sidecar watches its cluster"),
+    ("annotations", "inject gives the sidecar its pod's annotations; remove it"),
+    ("demo", "a sidecar serves its own cluster; remove it"),
+    ("resolv-conf", "the sidecar reads the pod's own; use --upstream and --search"),
+    ("state-dir", "inject gives the sidecar a state folder; remove it"),
+    ("write-resolv-conf", "inject chooses that file; use --wiring mount"),
+];
+
+/// The settings whose files the sidecar can take from a ConfigMap.
+const FROM_CONFIG_MAP: [&str; 2] = ["hosts-file", "zone-file"];
+
+/// The files that are read here, and that the sidecar has no use for under that name.
+const READ_HERE: [&str; 3] = ["config", "kubeconfig", "upstream-ca"];
+
+/// They travel in an annotation, and all of a pod's together may have 256 KiB.
+const MAX_CERTIFICATE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
@@ -9,8 +38,11 @@ pub(crate) struct Options {
     /// Whether the pod may ask cluster DNS when the sidecar fails.
     pub fallback_nameserver: bool,
     pub image: Option<String>,
-    /// In millicores.
-    pub cpu_limit: Option<u32>,
+    pub resources: Resources,
+    /// The ConfigMap that holds the sidecar's hosts file and zone files.
+    pub config_map: Option<String>,
+    /// Those of `--upstream-ca`, in PEM.
+    pub certificates: Option<String>,
     /// More search domains, after the cluster's.
     pub search: Vec<String>,
     /// The settings of `serve` that were given, as variables and their values.
@@ -24,6 +56,10 @@ pub(crate) struct Options {
     pub max_endpoints: Option<usize>,
     pub cache_size: usize,
     pub sync_timeout: Option<Duration>,
+    /// What a pod's annotations are checked beside.
+    pub given: Given,
+    /// A warning for each setting that has no effect.
+    pub idle_settings: Vec<String>,
 }
 
 /// How the pod's look-ups reach the sidecar.
@@ -55,37 +91,190 @@ pub(crate) enum Watch {
 }
 
 impl Watch {
+    fn of(settings: &Settings) -> Self {
+        let namespaces = settings.selection.scopes.iter().map(Scope::to_string);
+        match (&settings.source, &settings.selection.scopes[..]) {
+            (Source::Nothing, _) => Self::Nothing,
+            (Source::Relay(_), [Scope::All]) => Self::Relay(Vec::new()),
+            (Source::Relay(_), _) => Self::Relay(namespaces.collect()),
+            (_, []) => Self::OwnNamespace,
+            (_, [Scope::All]) => Self::AllNamespaces,
+            _ => Self::Namespaces(namespaces.collect()),
+        }
+    }
+
     pub(super) fn needs_api_server(&self) -> bool {
         !matches!(self, Self::Relay(_) | Self::Nothing)
     }
 }
 
 impl Options {
+    /// Checks the settings as the sidecar will, so that a wrong one never reaches a pod.
+    pub fn new(given: &Given, wiring: Wiring) -> Result<Self, Error> {
+        if let Some((key, why)) =
+            (NOT_FOR_SIDECARS.iter()).find(|(key, _)| given.get(key).is_some())
+        {
+            return Err(given.refuse(key, why));
+        }
+        if let Some((file, _)) = given
+            .iter()
+            .find(|(it, _)| FROM_CONFIG_MAP.contains(&it.key))
+        {
+            let why = "the sidecar would not have that file; put it in a ConfigMap and pass \
+                       --config-map, or give each entry as --host NAME=IP";
+            return Err(given.refuse(file.key, why));
+        }
+        let mut in_pod = given.clone();
+        in_pod.derive("resolv-conf", vec!["/dev/null".into()], "inject");
+        let settings = Settings::new(in_pod.clone())?;
+        require_reachable(&settings)?;
+        let passed = (given.iter()).filter(|(setting, _)| !READ_HERE.contains(&setting.key));
+        let ports = settings.listen.iter().map(SocketAddr::port);
+        Ok(Self {
+            wiring,
+            fallback_nameserver: settings.fallback_nameserver,
+            image: None,
+            config_map: None,
+            resources: Resources::default(),
+            certificates: given.optional("upstream-ca", |path| certificates(path.as_ref()))?,
+            search: Vec::new(),
+            variables: passed
+                .map(|(setting, value)| (setting.variable(), value.items.join(",")))
+                .collect(),
+            cluster_dns: None,
+            cluster_domain: cluster_domain(&settings),
+            watch: Watch::of(&settings),
+            dns_ports: ports.filter(|&port| port != 0).collect(),
+            admin_port: settings.admin.port(),
+            max_endpoints: given.get("max-endpoints").map(|_| settings.max_endpoints),
+            cache_size: usize::try_from(settings.cache_size).unwrap_or(usize::MAX),
+            sync_timeout: settings.sync_timeout,
+            given: in_pod.as_variables(),
+            idle_settings: settings.without_effect().collect(),
+        })
+    }
+
+    /// As [`Self::new`], where the hosts file and the zone files are keys of this ConfigMap.
+    pub fn with_config_map(given: &Given, wiring: Wiring, name: &str) -> Result<Self, Error> {
+        let (mut rest, mut files) = (given.clone(), Vec::new());
+        for setting in (SETTINGS.iter()).filter(|it| FROM_CONFIG_MAP.contains(&it.key)) {
+            if rest.take(setting.key).is_some() {
+                let paths = given.list(setting.key, in_config_map)?;
+                files.push((setting.variable(), paths.join(",")));
+            }
+        }
+        if files.is_empty() {
+            let why = "--config-map is not used; name its keys with --hosts-file or --zone-file";
+            return Err(Error(why.into()));
+        }
+        let mut options = Self::new(&rest, wiring)?;
+        options.variables.extend(files);
+        options.config_map = Some(name.into());
+        Ok(options)
+    }
+
+    /// The options for one pod. Its annotations stay annotations, which the sidecar reads itself,
+    /// but its resources, its grants and its `dnsConfig` must suit them.
+    pub(super) fn annotated(&self, annotations: &Value) -> Result<Self, String> {
+        let mut own = Vec::new();
+        for (name, value) in annotations.as_object().into_iter().flatten() {
+            match (name.strip_prefix(annotations::PREFIX), value.as_str()) {
+                (None, _) => {}
+                (_, None) => {
+                    let name = name.escape_debug();
+                    return Err(format!(
+                        "the annotation {name} must be text; put it in quotes"
+                    ));
+                }
+                (Some(key), _) if annotations::RESERVED.contains(&key) => {}
+                (_, Some(value)) => own.push((name.as_str(), value)),
+            }
+        }
+        let mut options = self.clone();
+        options.resources = self.resources.annotated(annotations)?;
+        if own.is_empty() {
+            return Ok(options);
+        }
+        let settings = annotations::apply(self.given.clone(), own).map_err(|error| error.0)?;
+        if let Some(why) = settings.ignored_annotations.first() {
+            return Err(why.clone());
+        }
+        Ok(Self {
+            fallback_nameserver: settings.fallback_nameserver,
+            cluster_domain: cluster_domain(&settings),
+            watch: Watch::of(&settings),
+            sync_timeout: settings.sync_timeout,
+            idle_settings: settings.without_effect().collect(),
+            ..options
+        })
+    }
+
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
         let found = self.variables.iter().find(|(own, _)| own == name);
         found.map(|(_, value)| value.as_str())
     }
-}
 
-#[cfg(any(test, feature = "__fuzz"))]
-impl Options {
     /// As if only `--wiring` had been given, in a cluster whose DNS is at 10.96.0.10.
+    #[cfg(any(test, feature = "__fuzz"))]
     pub fn plain(wiring: Wiring) -> Self {
         Self {
-            wiring,
-            fallback_nameserver: false,
-            image: None,
-            cpu_limit: None,
-            search: Vec::new(),
-            variables: Vec::new(),
             cluster_dns: Some([10, 96, 0, 10].into()),
-            cluster_domain: "cluster.local".into(),
-            watch: Watch::OwnNamespace,
-            dns_ports: vec![53],
-            admin_port: 9153,
-            max_endpoints: None,
-            cache_size: 2 << 20,
-            sync_timeout: Some(Duration::from_secs(5)),
+            ..Self::new(&Given::default(), wiring).unwrap()
         }
+    }
+}
+
+fn require_reachable(settings: &Settings) -> Result<(), Error> {
+    let nameserver = SocketAddr::from((Ipv4Addr::LOCALHOST, parse::DNS_PORT));
+    let (key, why) = if !(settings.listen.iter()).any(|&at| reachable(at) == nameserver) {
+        ("listen", "the pod will ask 127.0.0.1:53; add that address")
+    } else if !(settings.allow.iter()).any(|range| range.contains(&nameserver.ip())) {
+        ("allow", "the pod will ask from 127.0.0.1; add 127.0.0.0/8")
+    } else if !settings.admin.ip().is_unspecified() || settings.admin.port() == 0 {
+        (
+            "admin",
+            "the kubelet's probes and Prometheus need a fixed port on every address; write \
+             0.0.0.0:PORT or [::]:PORT",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(settings.given.refuse(key, why))
+}
+
+/// Turns `KEY` or `ZONE=KEY` into the same with the sidecar's path.
+fn in_config_map(item: &str) -> Result<String, String> {
+    let (zone, key) = item.split_at(item.find('=').map_or(0, |at| at + 1));
+    if let Some(zone) = zone.strip_suffix('=') {
+        parse::name(zone)?;
+    }
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    match key.bytes().all(allowed) && !key.trim_matches('.').is_empty() {
+        true => Ok(format!("{zone}{FILES_DIR}/{key}")),
+        false => Err("with --config-map it names a key of that ConfigMap, not a path".into()),
+    }
+}
+
+fn cluster_domain(settings: &Settings) -> String {
+    let domain = settings.rules.domain.to_ascii();
+    domain.trim_end_matches('.').into()
+}
+
+/// The certificates alone, since the file may hold a private key as well.
+fn certificates(path: &Path) -> Result<String, String> {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let text = input::read(path, MIB).map_err(|error| error.0)?;
+    let mut pem = String::new();
+    for (body, _) in (text.split(BEGIN).skip(1)).filter_map(|rest| rest.split_once(END)) {
+        let lines = [BEGIN].into_iter().chain(body.split_whitespace());
+        pem.extend(lines.chain([END]).flat_map(|line| [line, "\n"]));
+    }
+    match pem.len() <= MAX_CERTIFICATE_BYTES {
+        true => Ok(pem),
+        false => Err(format!(
+            "a pod can carry {} KiB of certificates; keep only those that sign the upstreams'",
+            MAX_CERTIFICATE_BYTES >> 10
+        )),
     }
 }

@@ -3,19 +3,29 @@
 use serde_json::{Value, json};
 
 use super::tree::{append, entry, get, list};
-use super::undo::{self, SYSCTLS};
+use super::undo::{self, ANNOTATIONS, SAFE_TO_EVICT, SYSCTLS};
 use super::{Notes, Options, Refusal, Wiring, Workload, advice, obstacles, resolver, sidecar};
 
 pub(super) fn add_sidecar(
     workload: &Workload,
     template: &mut Value,
-    options: &Options,
+    mut options: Options,
     notes: &mut Notes,
 ) -> Result<(), Refusal> {
-    obstacles::check(template, options).map_err(|reason| workload.refusal(reason))?;
+    obstacles::check(template, &options).map_err(|reason| workload.refusal(reason))?;
     let before = template.clone();
 
-    let upstreams = resolver::wire(workload, template, options, notes)?;
+    let upstreams = resolver::wire(workload, template, &options, notes)?;
+    // A pod's own nameservers may have replaced the only upstream over TLS.
+    let servers = [upstreams.as_deref(), options.variable("PODNAMED_ROUTE")];
+    if !servers
+        .into_iter()
+        .flatten()
+        .any(|it| it.contains("tls://"))
+    {
+        options.certificates = None;
+    }
+    let options = &options;
     if options.wiring == Wiring::Mount {
         for container in undo::containers(template) {
             if !obstacles::is_mesh_container(get(template, &container)) {
@@ -27,7 +37,7 @@ pub(super) fn add_sidecar(
             }
         }
     }
-    let first = sidecar::container(options, upstreams.as_deref());
+    let first = sidecar::container(template, options, upstreams.as_deref());
     let own = list(template, "/spec/initContainers").to_vec();
     *entry(template, "/spec/initContainers") = [first].into_iter().chain(own).collect();
     for volume in sidecar::volumes(options) {
@@ -40,6 +50,12 @@ pub(super) fn add_sidecar(
             json!({"name": sidecar::PORT_SYSCTL, "value": "0"}),
         );
     }
+    if sidecar::needs_state(options) {
+        allow_eviction(template);
+    }
+    if let Some(pem) = &options.certificates {
+        entry(template, ANNOTATIONS)[sidecar::CERTIFICATES] = pem.as_str().into();
+    }
     undo::record(template, &before, options.wiring);
 
     if options.image.is_none() {
@@ -48,6 +64,17 @@ pub(super) fn add_sidecar(
             sidecar::DEFAULT_IMAGE
         ));
     }
+    options.idle_settings.iter().for_each(|why| notes.add(why));
     advice::on_resources(workload, &before, options, notes);
     Ok(())
+}
+
+/// Cluster Autoscaler keeps the node of a pod with an `emptyDir` that is not listed here.
+fn allow_eviction(template: &mut Value) {
+    let volumes = &mut entry(template, ANNOTATIONS)[SAFE_TO_EVICT];
+    match volumes.as_str().unwrap_or_default() {
+        "" => *volumes = sidecar::STATE_VOLUME.into(),
+        own if own.split(',').any(|name| name == sidecar::STATE_VOLUME) => {}
+        own => *volumes = format!("{own},{}", sidecar::STATE_VOLUME).into(),
+    }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::tree::{list, text};
+use super::tree::{get, list, text};
 use super::{Options, Watch, Wiring};
-use crate::config::parse;
+use crate::config::{annotations, parse};
 
 pub(super) const NAME: &str = "podnamed";
 pub(super) const DEFAULT_IMAGE: &str = concat!("podnamed:", env!("CARGO_PKG_VERSION"));
@@ -12,13 +12,21 @@ pub(super) const PORT_SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
 pub(super) const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub(super) const UPSTREAM: &str = "PODNAMED_UPSTREAM";
 
-/// What it requests.
-pub(super) const MILLICORES: u32 = 10;
-pub(super) const MEMORY: &str = "16Mi";
+/// The annotation that carries the certificates of `--upstream-ca` to the sidecar.
+pub(super) const CERTIFICATES: &str = "podnamed/certificates";
 
-const STATE_VOLUME: &str = "podnamed";
+/// The image's user. It is named in the pod only where the pod's own would be root.
+const USER: u32 = 65532;
+
+pub(super) const STATE_VOLUME: &str = "podnamed";
 const TOKEN_VOLUME: &str = "podnamed-token";
-pub(super) const VOLUMES: [&str; 2] = [STATE_VOLUME, TOKEN_VOLUME];
+const ANNOTATIONS_VOLUME: &str = "podnamed-annotations";
+const FILES_VOLUME: &str = "podnamed-config-map";
+pub(super) const VOLUMES: [&str; 4] =
+    [STATE_VOLUME, TOKEN_VOLUME, ANNOTATIONS_VOLUME, FILES_VOLUME];
+pub(super) const FILES_DIR: &str = "/etc/podnamed-files";
+const ANNOTATIONS_DIR: &str = "/etc/podnamed";
+const CERTIFICATES_FILE: &str = "upstream-ca.pem";
 const STATE_DIR: &str = "/var/lib/podnamed";
 const TOKEN_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -43,14 +51,25 @@ pub(super) fn is_port_sysctl(sysctl: &Value) -> bool {
         .is_some_and(|name| name.replace('/', ".") == PORT_SYSCTL)
 }
 
-pub(super) fn container(options: &Options, upstreams: Option<&str>) -> Value {
-    let mut mounts = vec![json!({"name": STATE_VOLUME, "mountPath": STATE_DIR})];
+/// The sidecar for this pod template.
+pub(super) fn container(template: &Value, options: &Options, upstreams: Option<&str>) -> Value {
+    let mut mounts = Vec::new();
+    if needs_state(options) {
+        mounts.push(json!({"name": STATE_VOLUME, "mountPath": STATE_DIR}));
+    }
+    mounts
+        .push(json!({"name": ANNOTATIONS_VOLUME, "mountPath": ANNOTATIONS_DIR, "readOnly": true}));
+    if options.config_map.is_some() {
+        mounts.push(json!({"name": FILES_VOLUME, "mountPath": FILES_DIR, "readOnly": true}));
+    }
     if options.watch.needs_api_server() {
         mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": TOKEN_DIR, "readOnly": true}));
     }
     let wait = options
         .sync_timeout
         .map_or(3600, |timeout| timeout.as_secs().min(3600));
+    // Istio points an HTTP probe at its proxy, which may start long after the sidecar.
+    let probe = json!({"command": ["/podnamed", "ready"]});
     json!({
         "name": NAME,
         "image": options.image.as_deref().unwrap_or(DEFAULT_IMAGE),
@@ -59,27 +78,36 @@ pub(super) fn container(options: &Options, upstreams: Option<&str>) -> Value {
         "env": env(options, upstreams),
         "ports": [{"name": NAME, "containerPort": options.admin_port}],
         "startupProbe": {
-            "exec": {"command": ["/podnamed", "ready"]},
+            "exec": probe,
             "periodSeconds": 1,
             "timeoutSeconds": 5,
             "failureThreshold": wait + 55,
         },
-        "livenessProbe": {
-            "httpGet": {"path": "/healthz", "port": options.admin_port},
-            "timeoutSeconds": 5,
-        },
+        "livenessProbe": {"exec": probe, "periodSeconds": 20, "timeoutSeconds": 5},
         "resources": resources(options),
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": 65532,
-            "runAsGroup": 65532,
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": security_context(template),
         "volumeMounts": mounts,
     })
+}
+
+/// OpenShift admits only the users of the namespace's own range, so none is named if that can be helped.
+fn security_context(template: &Value) -> Value {
+    let mut context = json!({
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    if get(template, "/spec/securityContext/runAsUser") == 0 {
+        (context["runAsUser"], context["runAsGroup"]) = (USER.into(), USER.into());
+    }
+    context
+}
+
+/// Whether it has anything to write: its last known objects, or a resolv.conf.
+pub(super) fn needs_state(options: &Options) -> bool {
+    options.watch != Watch::Nothing || options.wiring == Wiring::Mount
 }
 
 /// Variables, unlike arguments, also reach `ready` and whatever `kubectl exec` runs.
@@ -92,6 +120,16 @@ fn env(options: &Options, upstreams: Option<&str>) -> Value {
         .map(|(name, value)| (name.as_str(), value.clone()))
         .collect();
     variables.extend(upstreams.map(|upstreams| (UPSTREAM, upstreams.into())));
+    variables.push((
+        "PODNAMED_ANNOTATIONS",
+        format!("{ANNOTATIONS_DIR}/annotations"),
+    ));
+    if options.certificates.is_some() {
+        variables.push((
+            "PODNAMED_UPSTREAM_CA",
+            format!("{ANNOTATIONS_DIR}/{CERTIFICATES_FILE}"),
+        ));
+    }
     if options.watch != Watch::Nothing {
         variables.push(("PODNAMED_STATE_DIR", STATE_DIR.into()));
         if options.max_endpoints.is_none() {
@@ -119,54 +157,65 @@ fn env(options: &Options, upstreams: Option<&str>) -> Value {
 pub(super) fn watch_of(template: &Value) -> Watch {
     let containers = list(template, "/spec/initContainers").iter();
     let own = containers.filter(|container| container["name"] == NAME);
-    let variable = |name: &str| {
+    let setting = |key: &str| {
+        let name = format!("PODNAMED_{}", key.to_uppercase().replace('-', "_"));
         let mut env = own.clone().flat_map(|container| list(container, "/env"));
-        text(env.find(|entry| entry["name"] == name)?, "/value")
+        let annotation = &template["metadata"]["annotations"][annotations::PREFIX.to_owned() + key];
+        (annotation.as_str()).or_else(|| text(env.find(|entry| entry["name"] == name)?, "/value"))
     };
-    let is_on = |name| variable(name).is_some_and(|value| parse::switch(value) == Ok(true));
-    let namespaces =
-        variable("PODNAMED_NAMESPACE").map(|names| names.split(',').map(Into::into).collect());
+    let is_on = |key| setting(key).is_some_and(|value| parse::switch(value) == Ok(true));
+    let namespaces = setting("namespace").map(|names| {
+        let names = names.split([',', '\n']).map(str::trim);
+        names
+            .filter(|name| !name.is_empty())
+            .map(Into::into)
+            .collect()
+    });
     match namespaces {
-        _ if variable("PODNAMED_WATCH_FROM").is_some() => {
-            Watch::Relay(namespaces.unwrap_or_default())
-        }
-        _ if is_on("PODNAMED_NO_WATCH") => Watch::Nothing,
-        _ if is_on("PODNAMED_ALL_NAMESPACES") => Watch::AllNamespaces,
+        _ if setting("watch-from").is_some() => Watch::Relay(namespaces.unwrap_or_default()),
+        _ if is_on("no-watch") => Watch::Nothing,
+        _ if is_on("all-namespaces") => Watch::AllNamespaces,
         Some(names) => Watch::Namespaces(names),
         None => Watch::OwnNamespace,
     }
 }
 
-fn resources(options: &Options) -> Value {
-    let mut limits = json!({"memory": memory_limit(options)});
-    if let Some(millicores) = options.cpu_limit {
-        limits["cpu"] = format!("{millicores}m").into();
-    }
-    let cpu = MILLICORES.min(options.cpu_limit.unwrap_or(u32::MAX));
-    json!({"requests": {"cpu": format!("{cpu}m"), "memory": MEMORY}, "limits": limits})
+pub(super) fn resources(options: &Options) -> Value {
+    options.resources.to_json(needed_memory(options))
 }
 
-fn memory_limit(options: &Options) -> String {
+/// The most bytes that it can come to use, in whole mebibytes.
+pub(super) fn needed_memory(options: &Options) -> u64 {
     let endpoints = options.max_endpoints.unwrap_or(MAX_ENDPOINTS);
     let bytes = (endpoints.saturating_mul(BYTES_PER_ENDPOINT))
         .saturating_add(options.cache_size)
         .saturating_add(BASE_BYTES);
-    format!("{}Mi", bytes.div_ceil(1 << 20))
+    (bytes.div_ceil(1 << 20) as u64) << 20
 }
 
 /// A sidecar that watches has a token of its own: a service account, which inject cannot see, may
 /// withhold the pod's.
 pub(super) fn volumes(options: &Options) -> impl Iterator<Item = Value> {
+    let file = |path: &str, field: &str| json!({"path": path, "fieldRef": {"apiVersion": "v1", "fieldPath": field}});
     let token = json!({"name": TOKEN_VOLUME, "projected": {"sources": [
         {"serviceAccountToken": {"path": "token"}},
         {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-        {"downwardAPI": {"items": [
-            {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}},
-        ]}},
+        {"downwardAPI": {"items": [file("namespace", "metadata.namespace")]}},
     ]}});
     let state = json!({"name": STATE_VOLUME, "emptyDir": {}});
-    [state]
-        .into_iter()
+    let mut files = vec![file("annotations", "metadata.annotations")];
+    if options.certificates.is_some() {
+        files.push(file(
+            CERTIFICATES_FILE,
+            &format!("metadata.annotations['{CERTIFICATES}']"),
+        ));
+    }
+    let annotations = json!({"name": ANNOTATIONS_VOLUME, "downwardAPI": {"items": files}});
+    let config_map = (options.config_map.as_ref())
+        .map(|name| json!({"name": FILES_VOLUME, "configMap": {"name": name}}));
+    (needs_state(options).then_some(state).into_iter())
+        .chain([annotations])
+        .chain(config_map)
         .chain(options.watch.needs_api_server().then_some(token))
 }
 

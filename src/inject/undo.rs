@@ -10,7 +10,11 @@ pub(super) const WIRING: &str = "podnamed/wiring";
 /// The annotation that holds, by pointer, the old values that removal alone would not bring back.
 const ORIGINAL: &str = "podnamed/original";
 
-const ANNOTATIONS: &str = "/metadata/annotations";
+/// The annotation that lists the volumes that Cluster Autoscaler may discard, with commas.
+pub(super) const SAFE_TO_EVICT: &str =
+    "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+
+pub(super) const ANNOTATIONS: &str = "/metadata/annotations";
 pub(super) const SYSCTLS: &str = "/spec/securityContext/sysctls";
 pub(super) const DNS_POLICY: &str = "/spec/dnsPolicy";
 pub(super) const DNS_CONFIG: &str = "/spec/dnsConfig";
@@ -82,6 +86,11 @@ pub(super) fn record(template: &mut Value, before: &Value, wiring: Wiring) {
     {
         original.insert(sidecar::PORT_SYSCTL.into(), own["value"].clone());
     }
+    if let Some(own) = get(before, ANNOTATIONS).get(SAFE_TO_EVICT)
+        && without_state_volume(&get(template, ANNOTATIONS)[SAFE_TO_EVICT]).as_ref() != Some(own)
+    {
+        original.insert(SAFE_TO_EVICT.into(), own.clone());
+    }
     for pointer in [DNS_POLICY, DNS_CONFIG] {
         if before.pointer(pointer) != template.pointer(pointer) {
             // In a list, because null and absent must come back as they were.
@@ -113,6 +122,13 @@ pub(super) fn restore(template: &mut Value) -> Result<bool, String> {
         Some(json) => serde_json::from_str(json.as_str().unwrap_or_default())
             .map_err(|error| damaged(error.to_string()))?,
         None => Map::new(),
+    };
+    annotations.shift_remove(sidecar::CERTIFICATES);
+    let evictable = (original.shift_remove(SAFE_TO_EVICT))
+        .or_else(|| without_state_volume(annotations.get(SAFE_TO_EVICT)?));
+    match evictable {
+        Some(volumes) => annotations.insert(SAFE_TO_EVICT.into(), volumes),
+        None => annotations.shift_remove(SAFE_TO_EVICT),
     };
 
     let is_ours = |item: &Value| {
@@ -153,4 +169,11 @@ pub(super) fn restore(template: &mut Value) -> Result<bool, String> {
         Some((pointer, _)) => Err(damaged(format!("at {pointer}"))),
         None => Ok(true),
     }
+}
+
+/// The value of [`SAFE_TO_EVICT`] without the sidecar's volume, if any other is left.
+fn without_state_volume(volumes: &Value) -> Option<Value> {
+    let names = volumes.as_str()?.split(',');
+    let others = Vec::from_iter(names.filter(|&name| name != sidecar::STATE_VOLUME));
+    (!others.is_empty()).then(|| others.join(",").into())
 }

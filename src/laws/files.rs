@@ -29,7 +29,7 @@ pub fn settings(bytes: &[u8]) {
     let entries = config::file::parse(&text).into_iter().flatten();
     // Generated text must not name a file to read.
     let harmless = entries.filter(|(setting, _)| {
-        !["hosts-file", "resolv-conf", "upstream-ca"].contains(&setting.key)
+        !["annotations", "hosts-file", "resolv-conf", "upstream-ca"].contains(&setting.key)
     });
     let variables = harmless.map(|(setting, items)| (setting.variable(), items.join(",")));
     let nowhere = ("PODNAMED_RESOLV_CONF".into(), "/dev/null".into());

@@ -3,6 +3,7 @@
 //! None asserts how fast anything is: they count packets, hold replies back, or wait for a
 //! condition. Those in `slow` wait out the server's own long timers.
 
+mod annotations;
 mod cache;
 mod docs;
 mod files;

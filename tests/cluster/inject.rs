@@ -56,7 +56,7 @@ fn template(ns: &Namespace) -> Value {
     ns.kubectl("get deployment web -o json").json()["spec"]["template"].take()
 }
 
-fn assert_peers_resolve(pods: &[Pod]) {
+pub fn assert_peers_resolve(pods: &[Pod]) {
     for (pod, peer) in pods.iter().zip(pods.iter().rev()) {
         for (name, address) in [
             (&*format!("{}.web", peer.name), &*peer.ip),
@@ -232,4 +232,51 @@ fn a_cpu_limit_satisfies_a_quota() {
         let used = "get quota cpu -o jsonpath={.status.used.limits\\.cpu}";
         ns.kubectl(used).try_run()
     });
+}
+
+#[test]
+fn a_running_pod_follows_its_annotations_and_has_its_files() {
+    let ns = Namespace::new("annotate");
+    let folder = tempfile::tempdir().unwrap();
+    let file = format!("{}/ca.pem", folder.path().display());
+    Cmd::new("openssl")
+        .args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ca")
+        .args(&format!("-keyout {file} -out {file}"))
+        .run();
+    ns.kubectl("create configmap dns")
+        .arg("--from-literal=hosts=192.0.2.6 file.test")
+        .run();
+    let flags = format!(
+        "--wiring mount --config-map dns --hosts-file hosts --route tls.test=tls://127.0.0.2 --upstream-ca {file}"
+    );
+    let manifest = web(1, "").replace(
+        "{labels:",
+        "{annotations: {podnamed/host: db.test=192.0.2.7}, labels:",
+    );
+    let injected = inject(&flags, &manifest);
+    assert!(
+        std::fs::read_to_string(&file)
+            .unwrap()
+            .contains("PRIVATE KEY")
+    );
+    assert!(injected.contains("BEGIN CERTIFICATE") && !injected.contains("PRIVATE KEY"));
+    ns.apply(&injected);
+    let pod = &ns.ready_pods("app=web", 1)[0];
+    assert_eq!(pod.dig("db.test").unwrap(), ["192.0.2.7"]);
+    assert_eq!(pod.dig("file.test").unwrap(), ["192.0.2.6"]);
+
+    ns.kubectl("annotate --overwrite pod")
+        .args(&pod.name)
+        .args("podnamed/host=db.test=192.0.2.8 podnamed/ttl=soon")
+        .run();
+    eventually_eq("the new address is served", ["192.0.2.8"], || {
+        pod.dig("db.test")
+    });
+    eventually_eq("the wrong one is counted", 1.0, || {
+        pod.metric("podnamed_ignored_annotations")
+    });
+    let report = pod.exec("podnamed", "/podnamed doctor").output().stdout;
+    assert!(report.contains("podnamed/ttl"), "{report}");
+    pod.kill_sidecar();
+    eventually_eq("it starts again", ["192.0.2.8"], || pod.dig("db.test"));
 }

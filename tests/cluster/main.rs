@@ -9,6 +9,7 @@ mod doctor;
 mod erlang;
 mod inject;
 mod outage;
+mod platforms;
 mod readme;
 mod recipes;
 mod scope;

@@ -114,6 +114,7 @@ fn settings_from_flags_variables_and_a_file_reach_the_sidecar() {
         "UNREADY_NAMES=true",
         "TTL=9",
         "UPSTREAM=192.0.2.53",
+        "ANNOTATIONS=/etc/podnamed/annotations",
         "STATE_DIR=/var/lib/podnamed",
         "MAX_ENDPOINTS=20000",
         "NODE=spec.nodeName",
@@ -129,7 +130,7 @@ fn settings_from_flags_variables_and_a_file_reach_the_sidecar() {
         "shop.svc.k8s.test"
     );
     assert_eq!(
-        spec(&injected)["initContainers"][0]["livenessProbe"]["httpGet"]["port"],
+        spec(&injected)["initContainers"][0]["ports"][0]["containerPort"],
         9200
     );
 }
@@ -156,6 +157,7 @@ fn behind_a_relay_there_is_no_role_and_no_token() {
     let names = Vec::from_iter(variables(&injected).into_iter().map(|(name, _)| name));
     let expected = [
         "WATCH_FROM",
+        "ANNOTATIONS",
         "STATE_DIR",
         "MAX_ENDPOINTS",
         "WRITE_RESOLV_CONF",
@@ -197,8 +199,13 @@ fn a_setting_that_would_fail_in_the_pod_fails_here() {
         ("--hosts-file hosts", "--host NAME=IP"),
         (
             "--upstream tls://192.0.2.1 --upstream-ca ca.pem",
-            "would not have that file",
+            "cannot open",
         ),
+        ("--config-map dns", "is not used"),
+        ("--config-map dns --hosts-file /etc/hosts", "not a path"),
+        ("--memory-limit 64m", "64Mi"),
+        ("--memory-limit 8Mi", "too low"),
+        ("--cpu-request 1 --cpu-limit 500m", "above cpu-limit"),
         ("--state-dir /state", "state folder"),
         ("--search a..b", "not a domain name"),
         ("--image podnamed:", "NAME:TAG"),

@@ -5,6 +5,7 @@
 {{- $watches := and $holds (not (get $given "watch-from")) }}
 {{- $endpoints := get $given "max-endpoints" | default 20000 }}
 {{- $settings := set (omit $given "upstream") "write-resolv-conf" "/var/lib/podnamed/resolv.conf" }}
+{{- $settings = set $settings "annotations" "/etc/podnamed/annotations" }}
 {{- if $holds }}
 {{- $settings = merge $settings (dict "state-dir" "/var/lib/podnamed" "max-endpoints" $endpoints) }}
 {{- end }}
@@ -25,26 +26,29 @@ container:
     timeoutSeconds: 5
     failureThreshold: 60
   livenessProbe:
-    httpGet: {path: /healthz, port: 9153}
+    exec: {command: [/podnamed, ready]}
+    periodSeconds: 20
     timeoutSeconds: 5
   resources:
     requests: {cpu: 10m, memory: 16Mi}
     limits: {memory: {{ divf $endpoints 1024 | ceil | add 44 }}Mi}
   securityContext:
     runAsNonRoot: true
-    runAsUser: 65532
-    runAsGroup: 65532
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}
     seccompProfile: {type: RuntimeDefault}
   volumeMounts:
     - {name: podnamed, mountPath: /var/lib/podnamed}
+    - {name: podnamed-annotations, mountPath: /etc/podnamed, readOnly: true}
     {{- if $watches }}
     - {name: podnamed-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
     {{- end }}
 volumes:
   - {name: podnamed, emptyDir: {}}
+  - name: podnamed-annotations
+    downwardAPI:
+      items: [{path: annotations, fieldRef: {apiVersion: v1, fieldPath: metadata.annotations}}]
   {{- if $watches }}
   - name: podnamed-token
     projected:
@@ -77,8 +81,8 @@ windows:
 taken-name:
   if: >-
     {{ $containers }}.exists(c, c.name == 'podnamed') ||
-    object.spec.?volumes.orValue([]).exists(v, v.name in ['podnamed', 'podnamed-token'])
-  say: it has a container named podnamed, or a volume named podnamed or podnamed-token; rename that
+    object.spec.?volumes.orValue([]).exists(v, v.name in ['podnamed', 'podnamed-token', 'podnamed-annotations'])
+  say: it has a container named podnamed, or a volume named podnamed, podnamed-token or podnamed-annotations; rename that
 dns-port:
   if: "{{ $containers }}.exists(c, c.?ports.orValue([]).exists(p, p.containerPort == 53 && p.protocol != 'SCTP'))"
   say: a container has port 53, where the sidecar must answer DNS; move it to another port
@@ -94,6 +98,11 @@ sysctl:
 own-resolv-conf:
   if: "{{ $containers }}.exists(c, c.?volumeMounts.orValue([]).exists(m, m.mountPath == '/etc/resolv.conf'))"
   say: a container mounts its own /etc/resolv.conf, so it would never ask the sidecar; move those settings to dnsConfig
+vault-first:
+  if: >-
+    object.metadata.?annotations[?'vault.hashicorp.com/agent-init-first'].orValue('').lowerAscii() in ['1', 't', 'true'] &&
+    object.metadata.?annotations[?'vault.hashicorp.com/agent-copy-volume-mounts'].hasValue()
+  say: it has Vault's agent-init-first and agent-copy-volume-mounts, so the agent would wait for a sidecar that starts after it; drop one
 own-resolver:
   if: object.spec.?dnsConfig.?nameservers.orValue([]).exists(server, isIP(server) && ip(server).isLoopback())
   say: its nameserver is inside the pod, where the sidecar needs port 53; take that resolver out of the pod and of dnsConfig

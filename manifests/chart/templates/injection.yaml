@@ -34,6 +34,9 @@ spec:
         expression: |
           (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) +
           [JSONPatch{op: 'add', path: '/metadata/annotations/podnamed~1wiring', value: 'mount'}] +
+          [object.metadata.?annotations[?'cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes'].orValue('')].map(own,
+            JSONPatch{op: 'add', path: '/metadata/annotations/cluster-autoscaler.kubernetes.io~1safe-to-evict-local-volumes',
+              value: own == '' ? 'podnamed' : 'podnamed' in own.split(',') ? own : own + ',podnamed'}) +
 
           {{- range list "initContainers" "containers" }}
           object.spec.?{{ . }}.orValue([]).transformList(i, c, !(c.name in {{ toJson $sidecar.meshContainers }}),
@@ -44,6 +47,8 @@ spec:
 
           (has(object.spec.initContainers) ? [] : [JSONPatch{op: 'add', path: '/spec/initContainers', value: []}]) +
           [JSONPatch{op: 'add', path: '/spec/initContainers/0', value: {{ include "podnamed.cel" $sidecar.container }}}] +
+          (object.spec.?securityContext.?runAsUser.orValue(1) != 0 ? [] : ['runAsUser', 'runAsGroup'].map(field,
+            JSONPatch{op: 'add', path: '/spec/initContainers/0/securityContext/' + field, value: 65532})) +
           {{- range include "podnamed.env" (pick $settings "upstream") | fromYamlArray }}
           // A pod with nameservers of its own keeps them as its upstreams.
           (object.spec.dnsPolicy == 'None' ? [] : [JSONPatch{op: 'add', path: '/spec/initContainers/0/env/-', value: {{ toJson . }}}]) +

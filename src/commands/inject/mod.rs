@@ -3,16 +3,15 @@
 mod cluster_dns;
 
 use std::io::{self, IsTerminal, Write};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use super::{Error, block_on, print, with_settings};
-use crate::config::{Given, SETTINGS, Settings, Source, parse, reachable};
-use crate::inject::{self, Options, Outcome, Refusal, Watch, Wiring};
+use crate::config::{Given, parse};
+use crate::inject::{self, NOT_FOR_SIDECARS, Options, Outcome, Refusal, Resources, Wiring};
 use crate::input::{self, MIB};
-use crate::zone::Scope;
+use crate::zone::is_label;
 
 const MAX_MANIFEST: u64 = 16 * MIB;
 
@@ -23,18 +22,6 @@ Examples:
   kubectl get deploy web -o yaml | podnamed inject --remove | kubectl apply -f -
 
 The settings are those of `serve`, and go to the sidecar as variables.";
-
-/// The settings that inject cannot pass on, each with the way out.
-#[rustfmt::skip]
-const NOT_FOR_SIDECARS: [(&str, &str); 7] = [
-    ("hosts-file", "the sidecar would not have that file; give each entry as --host NAME=IP"),
-    ("objects", "the sidecar would not have that file; remove it, and the sidecar watches its cluster"),
-    ("upstream-ca", "the sidecar would not have that file; mount it, and set PODNAMED_UPSTREAM_CA, in inject's output"),
-    ("demo", "a sidecar serves its own cluster; remove it"),
-    ("resolv-conf", "the sidecar reads the pod's own; use --upstream and --search"),
-    ("state-dir", "inject gives the sidecar a state folder; remove it"),
-    ("write-resolv-conf", "inject chooses that file; use --wiring mount"),
-];
 
 pub(super) fn command() -> Command {
     let option =
@@ -58,11 +45,25 @@ pub(super) fn command() -> Command {
         )
         .value_parser(image),
         option(
+            "cpu-request",
+            "CPU",
+            "The sidecar's CPU request [default: 10m]",
+        ),
+        option(
             "cpu-limit",
             "CPU",
-            "The sidecar's CPU limit, such as 200m, for a ResourceQuota that demands one [default: none]",
-        )
-        .value_parser(millicores),
+            "The sidecar's CPU limit, such as 200m [default: none]",
+        ),
+        option(
+            "memory-request",
+            "SIZE",
+            "The sidecar's memory request [default: 16Mi]",
+        ),
+        option(
+            "memory-limit",
+            "SIZE",
+            "The sidecar's memory limit [default: 64Mi, or as --max-endpoints needs]",
+        ),
         option(
             "search",
             "DOMAIN",
@@ -71,6 +72,12 @@ pub(super) fn command() -> Command {
         .value_parser(|text: &str| parse::name(text.trim()).map(|name| without_root(&name)))
         .value_delimiter(',')
         .action(ArgAction::Append),
+        option(
+            "config-map",
+            "NAME",
+            "A ConfigMap beside the workload, whose keys --hosts-file and --zone-file name",
+        )
+        .value_parser(object_name),
         Arg::new("remove")
             .long("remove")
             .action(ArgAction::SetTrue)
@@ -163,81 +170,18 @@ fn read(file: Option<&PathBuf>) -> Result<String, input::Error> {
     }
 }
 
-/// Checks the settings as the sidecar will, so that a wrong one never reaches a pod.
 fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
-    if let Some((key, why)) = NOT_FOR_SIDECARS
-        .iter()
-        .find(|(key, _)| given.get(key).is_some())
-    {
-        return Err(given.refuse(key, why).into());
-    }
-    let mut in_pod = given.clone();
-    in_pod.derive("resolv-conf", vec!["/dev/null".into()], "inject");
-    let settings = Settings::new(in_pod)?;
-    let pods_nameserver = SocketAddr::from((Ipv4Addr::LOCALHOST, parse::DNS_PORT));
-    if !settings
-        .listen
-        .iter()
-        .any(|&listener| reachable(listener) == pods_nameserver)
-    {
-        return Err(given
-            .refuse("listen", "the pod will ask 127.0.0.1:53; add that address")
-            .into());
-    }
-    if !(settings.allow.iter()).any(|range| range.contains(&pods_nameserver.ip())) {
-        let why = "the pod will ask from 127.0.0.1; add 127.0.0.0/8";
-        return Err(given.refuse("allow", why).into());
-    }
-    if !settings.admin.ip().is_unspecified() || settings.admin.port() == 0 {
-        let why =
-            "the kubelet probes a fixed port at the pod's address; write 0.0.0.0:PORT or [::]:PORT";
-        return Err(given.refuse("admin", why).into());
-    }
-
-    let namespaces = settings.selection.scopes.iter().map(Scope::to_string);
-    let follows_relay = matches!(settings.source, Source::Relay(_));
-    let passed = SETTINGS
-        .iter()
-        .filter(|setting| !["config", "kubeconfig"].contains(&setting.key));
+    let wiring = *matches.get_one("wiring").unwrap_or(&Wiring::DnsConfig);
+    let flag = |key: &str| matches.get_one::<String>(key).map(String::as_str);
+    let search = matches.get_many("search").into_iter().flatten();
     Ok(Options {
-        wiring: matches
-            .get_one("wiring")
-            .copied()
-            .unwrap_or(Wiring::DnsConfig),
-        fallback_nameserver: settings.fallback_nameserver,
         image: matches.get_one("image").cloned(),
-        cpu_limit: matches.get_one("cpu-limit").copied(),
-        search: matches
-            .get_many("search")
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect(),
-        variables: passed
-            .filter_map(|setting| {
-                Some((setting.variable(), given.get(setting.key)?.items.join(",")))
-            })
-            .collect(),
-        cluster_dns: None,
-        cluster_domain: without_root(&settings.rules.domain),
-        watch: match settings.selection.scopes[..] {
-            _ if settings.source == Source::Nothing => Watch::Nothing,
-            [Scope::All] if follows_relay => Watch::Relay(Vec::new()),
-            _ if follows_relay => Watch::Relay(namespaces.collect()),
-            [] => Watch::OwnNamespace,
-            [Scope::All] => Watch::AllNamespaces,
-            _ => Watch::Namespaces(namespaces.collect()),
-        },
-        dns_ports: settings
-            .listen
-            .iter()
-            .map(SocketAddr::port)
-            .filter(|&port| port != 0)
-            .collect(),
-        admin_port: settings.admin.port(),
-        max_endpoints: given.get("max-endpoints").map(|_| settings.max_endpoints),
-        cache_size: usize::try_from(settings.cache_size).unwrap_or(usize::MAX),
-        sync_timeout: settings.sync_timeout,
+        resources: Resources::parse("--", flag).map_err(Error::Usage)?,
+        search: search.cloned().collect(),
+        ..match flag("config-map") {
+            Some(name) => Options::with_config_map(given, wiring, name)?,
+            None => Options::new(given, wiring)?,
+        }
     })
 }
 
@@ -251,18 +195,11 @@ fn image(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn millicores(text: &str) -> Result<u32, &'static str> {
-    let (number, unit) = text
-        .strip_suffix('m')
-        .map_or((text, 1000.0), |rest| (rest, 1.0));
-    let millicores = number
-        .parse::<f64>()
-        .ok()
-        .map(|number| (number * unit).round());
-    millicores
-        .filter(|millicores| (1.0..=1e6).contains(millicores))
-        .map(|millicores| millicores as u32)
-        .ok_or("write cores or millicores, such as 0.2 or 200m")
+fn object_name(text: &str) -> Result<String, &'static str> {
+    match text.len() <= 253 && text.split('.').all(is_label) {
+        true => Ok(text.into()),
+        false => Err("Kubernetes has no such name; use lower-case letters, digits, `-` and `.`"),
+    }
 }
 
 fn without_root(name: &hickory_proto::rr::Name) -> String {

@@ -14,6 +14,10 @@ use crate::zone::Scope;
 
 pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Origin) -> Vec<Check> {
     let mut checks = vec![settings_origin(origin)];
+    checks.extend(settings.ignored_annotations.iter().map(|why| {
+        let fix = "correct it in the workload's pod template; podnamed runs without it";
+        Problem::new("ignored-annotation", why, fix).check("settings", Status::Warn)
+    }));
     checks.extend(wiring::checks(setup, settings));
     checks.extend(
         setup

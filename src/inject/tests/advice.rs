@@ -1,7 +1,7 @@
 //! What the user is told beside the manifest.
 
 use super::{deployment, injected, notes};
-use crate::inject::{Options, Watch, Wiring, inject, remove};
+use crate::inject::{Options, Resources, Watch, Wiring, inject, remove};
 
 fn said(manifest: &str, options: &Options) -> String {
     notes(&inject(manifest, options).unwrap())
@@ -21,9 +21,9 @@ fn resources_that_the_sidecar_may_upset() {
         assert!(said(&deployment(spec), &plain()).contains(words));
         assert!(!said(&deployment(""), &plain()).contains(words));
     }
-    let cpu_limit = Some(250);
+    let resources = Resources::parse("--", |key| (key == "cpu-limit").then_some("250m")).unwrap();
     let options = Options {
-        cpu_limit,
+        resources,
         ..plain()
     };
     assert!(!said(&deployment(limited), &options).contains("--cpu-limit"));

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::objects;
 use crate::inject::tree::entry;
+use crate::inject::undo::SAFE_TO_EVICT;
 use crate::inject::{Options, Watch, Wiring, inject, remove};
 
 /// Text that YAML is apt to take for something else.
@@ -49,14 +50,16 @@ fn template() -> impl Strategy<Value = Value> {
     let own_port = json!({"name": "net/ipv4/ip_unprivileged_port_start", "value": "53"});
     let other = json!({"name": "net.ipv4.tcp_syncookies", "value": "1"});
     let mount = json!({"name": "data", "mountPath": "/data"});
+    let evictable = |volumes| json!({"annotations": {SAFE_TO_EVICT: volumes}});
     let fields = vec![
         field(
             "/metadata",
-            json!([{}, {"annotations": {}}, {"annotations": null}, {"annotations": {"a": "b"}}, {"labels": {"a": "b"}}]),
+            json!([{}, {"annotations": {}}, {"annotations": null}, {"annotations": {"a": "b"}}, {"labels": {"a": "b"}},
+                evictable("data"), evictable(""), evictable("podnamed,data")]),
         ),
         field(
             "/spec/securityContext",
-            json!([{}, {"runAsUser": 1}, {"sysctls": []}, {"sysctls": [other]}, {"sysctls": [own_port, other]}]),
+            json!([{}, {"runAsUser": 0}, {"sysctls": []}, {"sysctls": [other]}, {"sysctls": [own_port, other]}]),
         ),
         field(
             "/spec/initContainers",

@@ -1,13 +1,7 @@
 //! What cannot work is refused with the way out.
 
-use super::{deployment, injected};
-use crate::inject::{Options, Watch, Wiring, inject, remove};
-
-#[track_caller]
-fn assert_refused(manifest: &str, options: &Options, words: &str) {
-    let message = inject(manifest, options).expect_err(manifest).to_string();
-    assert!(message.contains(words), "{message}");
-}
+use super::{assert_refused, deployment, injected};
+use crate::inject::{Options, Watch, Wiring, remove};
 
 #[test]
 fn pods_that_no_wiring_suits() {

@@ -71,6 +71,7 @@ fn the_label_gives_the_same_pod_as_inject() {
         "",
         "automountServiceAccountToken: false",
         "dnsPolicy: Default",
+        "securityContext: {runAsUser: 0}",
         "dnsPolicy: None, dnsConfig: {nameservers: [10.0.0.9], searches: [a.test]}",
         "securityContext: {sysctls: [{name: net/ipv4/ip_unprivileged_port_start, value: '53'}]}",
         "securityContext: {sysctls: [{name: net.ipv4.tcp_syncookies, value: '1'}]},
