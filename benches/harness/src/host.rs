@@ -25,6 +25,14 @@ pub fn fresh_address() -> SocketAddr {
     (Ipv4Addr::from_bits(NEXT.fetch_add(1, Relaxed)), 53).into()
 }
 
+/// The same on the lab's node, where its pods can reach it.
+pub fn fresh_node_address() -> Result<SocketAddr> {
+    static NEXT: AtomicU32 = AtomicU32::new(Ipv4Addr::new(10, 250, 0, 1).to_bits());
+    let ip = Ipv4Addr::from_bits(NEXT.fetch_add(1, Relaxed));
+    output(Command::new("ip").args(["address", "add", &ip.to_string(), "dev", "lo"]))?;
+    Ok((ip, 53).into())
+}
+
 #[derive(Clone, Copy)]
 pub enum Core {
     Load,

@@ -1,4 +1,4 @@
-//! The test lab, cut down to etcd and the API server so that nothing else watches or writes.
+//! The test lab: a real Kubernetes of one node.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -30,18 +30,6 @@ impl Lab {
     pub fn enter(options: &Options) -> Result<Self> {
         let state = options.scratch.join("lab");
         cluster(&state, "up")?;
-        for part in [
-            "kubelet",
-            "containerd",
-            "proxy",
-            "dns",
-            "scheduler",
-            "controller-manager",
-        ] {
-            cluster(&state, &format!("stop {part}"))?;
-        }
-        // With kube-proxy's rules, every packet would pay for connection tracking.
-        cluster(&state, "run nft flush ruleset")?;
         let keeper = fs::read_to_string(state.join("keeper.pid"))?;
         let network = File::open(format!("/proc/{}/ns/net", keeper.trim()))?;
         setns(network, CloneFlags::CLONE_NEWNET).context("cannot enter the lab's network")?;
@@ -74,6 +62,28 @@ impl Lab {
         Ok(lab)
     }
 
+    /// Leaves only etcd and the API server, so that nothing else watches or writes.
+    pub fn cut_down(&self) -> Result<()> {
+        for part in [
+            "kubelet",
+            "containerd",
+            "proxy",
+            "dns",
+            "scheduler",
+            "controller-manager",
+        ] {
+            self.run(&format!("stop {part}"))?;
+        }
+        // With kube-proxy's rules, every packet would pay for connection tracking.
+        self.run("run nft flush ruleset")?;
+        Ok(())
+    }
+
+    /// Runs the lab's script, as in `bundle NAME PATH`.
+    pub fn run(&self, arguments: &str) -> Result<String> {
+        cluster(&self.state, arguments)
+    }
+
     /// With no flags, podnamed watches the suites' namespace.
     pub fn source<'a>(&'a self, flags: &'a [&'a str]) -> Source<'a> {
         Source::Cluster {
@@ -93,9 +103,9 @@ impl Lab {
             "annotate --overwrite namespace {NAMESPACE} restart={}",
             fastrand::u64(..)
         ))?;
-        cluster(&self.state, "stop apiserver")?;
+        self.run("stop apiserver")?;
         sleep(outage);
-        cluster(&self.state, "start apiserver")?;
+        self.run("start apiserver")?;
         self.api.await_ready()
     }
 
@@ -106,8 +116,8 @@ impl Lab {
             .try_for_each(|name| Core::Load.confine(Process::named(name)?))
     }
 
-    fn kubectl(&self, arguments: &str) -> Result<String> {
-        cluster(&self.state, &format!("run kubectl {arguments}"))
+    pub fn kubectl(&self, arguments: &str) -> Result<String> {
+        self.run(&format!("run kubectl {arguments}"))
     }
 }
 

@@ -58,11 +58,6 @@ impl<'a> Tier<'a> {
 
     /// It finds the replicas by a name, as it would those of a headless Service.
     pub fn sidecar(&self, flags: &[&str]) -> Result<Server> {
-        self.sidecar_before(self.upstream, flags)
-    }
-
-    /// The same, with an upstream of its own.
-    pub fn sidecar_before(&self, upstream: SocketAddr, flags: &[&str]) -> Result<Server> {
         let hosts = self
             .addresses
             .iter()
@@ -73,7 +68,7 @@ impl<'a> Tier<'a> {
         Server::spawn(
             Kind::Podnamed,
             Source::Flags(&all),
-            &[upstream],
+            &[self.upstream],
             self.options,
         )
     }

@@ -114,7 +114,16 @@ impl Server {
         upstreams: &[SocketAddr],
         options: &Options,
     ) -> Result<Self> {
-        let address = host::fresh_address();
+        Self::spawn_at(host::fresh_address(), kind, source, upstreams, options)
+    }
+
+    pub fn spawn_at(
+        address: SocketAddr,
+        kind: Kind,
+        source: Source,
+        upstreams: &[SocketAddr],
+        options: &Options,
+    ) -> Result<Self> {
         let folder = options.scratch.join(address.ip().to_string());
         fs::create_dir(&folder)?;
         let setup = config::Setup {
@@ -195,23 +204,24 @@ impl Server {
 
     /// How many questions it has answered, by its own metrics.
     pub fn questions(&self) -> Result<f64> {
-        let url = format!(
-            "http://{}:{}/metrics",
-            self.address.ip(),
-            config::METRICS_PORT
-        );
-        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        let text = agent.get(url).call()?.body_mut().read_to_string()?;
-        let counters = ["podnamed_queries_total", "coredns_dns_requests_total"];
-        let series = text
-            .lines()
-            .filter(|line| counters.iter().any(|it| line.starts_with(it)));
-        series
-            .map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?))
-            .sum()
+        questions_at((self.address.ip(), config::METRICS_PORT).into())
     }
 
     pub fn process(&self) -> Process {
         self.child.process()
     }
+}
+
+/// How many questions the podnamed or CoreDNS with this metrics port has answered.
+pub fn questions_at(metrics: SocketAddr) -> Result<f64> {
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let url = format!("http://{metrics}/metrics");
+    let text = agent.get(url).call()?.body_mut().read_to_string()?;
+    let counters = ["podnamed_queries_total", "coredns_dns_requests_total"];
+    let series = text
+        .lines()
+        .filter(|line| counters.iter().any(|it| line.starts_with(it)));
+    series
+        .map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?))
+        .sum()
 }

@@ -21,19 +21,23 @@ pub fn run(options: &Options) -> Result<()> {
         peers::run(options)?;
     }
     // Growth is last, since it leaves the cluster large and on one core.
-    let on_cluster: [(bool, OnCluster); 6] = [
+    let on_cluster: [(bool, OnCluster); 5] = [
         (
             options.has_suite("peers") && options.has_row("footprint"),
             peers::footprint::run,
         ),
-        (options.has_suite("application"), application::run),
         (options.has_suite("fleet"), fleet::run),
         (options.has_suite("relay"), relay::run),
         (options.has_suite("soak"), soak::run),
         (options.has_suite("growth"), growth::run),
     ];
-    if on_cluster.iter().any(|(chosen, _)| *chosen) {
+    let needs_pods = options.has_suite("application");
+    if needs_pods || on_cluster.iter().any(|(chosen, _)| *chosen) {
         let lab = Lab::enter(options)?;
+        if needs_pods {
+            application::run(&lab, options)?;
+        }
+        lab.cut_down()?;
         for (_, run) in on_cluster.iter().filter(|(chosen, _)| *chosen) {
             run(&lab, options)?;
         }

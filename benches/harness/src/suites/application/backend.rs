@@ -1,84 +1,104 @@
-//! A process that calls `getaddrinfo`, in a mount namespace where resolv.conf is a pod's.
+//! A pod of the lab that looks names up, with or without a sidecar from `podnamed inject`.
 
 use std::fs;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::process::Command;
-use std::thread::{scope, sleep};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
-use crate::cluster::NAMESPACE;
+use crate::cluster::{Lab, NAMESPACE};
 use crate::host::output;
 use crate::options::Options;
-use crate::report::millis;
-use crate::threads::join_all;
 
-pub struct Backend {
-    server: SocketAddr,
-    plan: String,
+const IMAGE: &str = "localhost/backend:bench";
+const SIDECAR_IMAGE: &str = "localhost/podnamed:bench";
+const SIDECAR_METRICS_PORT: u16 = 9153;
+
+pub struct Backend<'a> {
+    lab: &'a Lab,
+    pod: String,
 }
 
-impl Backend {
-    pub fn new(server: SocketAddr, names: &[String], threads: usize, seconds: usize) -> Self {
-        let plan = format!("{threads},{seconds},{}", names.join(","));
-        Self { server, plan }
+impl<'a> Backend<'a> {
+    pub fn load_images(lab: &Lab, options: &Options) -> Result<()> {
+        let harness = std::env::current_exe()?;
+        lab.run(&format!("bundle {IMAGE} {}", harness.display()))?;
+        let podnamed = options.binary.display();
+        lab.run(&format!("wrap {SIDECAR_IMAGE} {podnamed}"))
+            .map(drop)
+    }
+
+    /// The pod has the kubelet's usual resolv.conf, but for its nameserver. With `inject`, it
+    /// gets a sidecar in front of that, with these flags.
+    pub fn create(
+        lab: &'a Lab,
+        nameserver: IpAddr,
+        inject: Option<&[String]>,
+        options: &Options,
+    ) -> Result<Self> {
+        let pod = format!("backend-{nameserver}").replace('.', "-");
+        let own_domain = format!("{NAMESPACE}.svc.cluster.local");
+        let manifest = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": pod, "namespace": NAMESPACE},
+            "spec": {
+                "terminationGracePeriodSeconds": 1,
+                "dnsPolicy": "None",
+                "dnsConfig": {
+                    "nameservers": [nameserver],
+                    "searches": [own_domain, "svc.cluster.local", "cluster.local"],
+                    "options": [{"name": "ndots", "value": "5"}],
+                },
+                "containers": [{"name": "app", "image": IMAGE}],
+            },
+        });
+        let file = options.scratch.join(&pod);
+        fs::write(&file, manifest.to_string())?;
+        if let Some(flags) = inject {
+            let mut inject = Command::new(&options.binary);
+            inject.args(["inject", "--image", SIDECAR_IMAGE]);
+            fs::write(&file, output(inject.args(flags).arg(&file))?)?;
+        }
+        lab.kubectl(&format!("apply -f {}", file.display()))?;
+        Ok(Self { lab, pod })
+    }
+
+    pub fn await_all(lab: &Lab) -> Result<()> {
+        let wait = "wait pods --all --for=condition=Ready --timeout=180s";
+        lab.kubectl(&format!("{wait} -n {NAMESPACE}")).map(drop)
+    }
+
+    pub fn delete_all(lab: &Lab) -> Result<()> {
+        (lab.kubectl(&format!("delete pods --all -n {NAMESPACE}"))).map(drop)
+    }
+
+    pub fn sidecar_metrics(&self) -> Result<SocketAddr> {
+        let ip = self.kubectl("get pod", "-o jsonpath={.status.podIP}")?;
+        Ok(SocketAddr::new(ip.parse()?, SIDECAR_METRICS_PORT))
     }
 
     /// The time of each look-up in milliseconds, and whether it succeeded.
-    pub fn run(&self, options: &Options) -> Result<Vec<(f64, bool)>> {
-        let (ip, domain) = (self.server.ip(), "cluster.local");
-        let resolv_conf = options.scratch.join(format!("resolv.conf-{ip}"));
-        let search = format!("{NAMESPACE}.svc.{domain} svc.{domain} {domain}");
-        fs::write(
-            &resolv_conf,
-            format!("nameserver {ip}\nsearch {search}\noptions ndots:5\n"),
-        )?;
-        let script = r#"mount --bind "$1" /etc/resolv.conf && exec "$2" --look-up "$3""#;
-        let text = output(
-            Command::new("unshare")
-                .args(["--mount", "sh", "-c", script, "sh"])
-                .args([
-                    resolv_conf,
-                    std::env::current_exe()?,
-                    self.plan.clone().into(),
-                ]),
-        )?;
+    pub fn look_up(
+        &self,
+        names: &[String],
+        threads: usize,
+        seconds: usize,
+    ) -> Result<Vec<(f64, bool)>> {
+        let (harness, names) = (std::env::current_exe()?, names.join(","));
+        let command = format!(
+            "-c app -- {} --look-up {threads},{seconds},{names}",
+            harness.display()
+        );
         let read = |line: &str| {
             let (time, succeeded) = line.split_once(' ').context("a short line")?;
             Ok((time.parse()?, succeeded.parse()?))
         };
-        text.lines().map(read).collect()
+        self.kubectl("exec", &command)?.lines().map(read).collect()
     }
-}
 
-/// The process itself. It prints the time of each look-up after each thread's first round.
-pub fn look_up(plan: &str) -> Result<()> {
-    let mut words = plan.split(',');
-    let mut number = || anyhow::Ok(words.next().context("a short plan")?.parse::<u32>()?);
-    let (threads, seconds) = (number()?, number()?);
-    let (names, start) = (Vec::from_iter(words), Instant::now());
-    let end = start + Duration::from_secs(seconds.into());
-    let pause = Duration::from_secs(1) / u32::try_from(names.len())?;
-    let work = |thread: u32| {
-        let (mut due, mut times) = (start + pause * thread / threads, Vec::new());
-        for name in names.iter().cycle() {
-            sleep(due.saturating_duration_since(Instant::now()));
-            let began = Instant::now();
-            if began >= end {
-                break;
-            }
-            let outcome = (*name, 80).to_socket_addrs();
-            times.push((millis(began.elapsed()), outcome.is_ok()));
-            due += pause;
-        }
-        Ok(times.split_off(names.len().min(times.len())))
-    };
-    let times =
-        scope(|scope| join_all((0..threads).map(|thread| scope.spawn(move || work(thread)))))?;
-    times
-        .iter()
-        .flatten()
-        .for_each(|(time, succeeded)| println!("{time} {succeeded}"));
-    Ok(())
+    fn kubectl(&self, verb: &str, rest: &str) -> Result<String> {
+        (self.lab).kubectl(&format!("{verb} {} -n {NAMESPACE} {rest}", self.pod))
+    }
 }

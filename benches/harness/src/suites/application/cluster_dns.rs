@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::cluster::{Lab, Service};
-use crate::host::output;
+use crate::host::{fresh_node_address, output};
 use crate::options::Options;
 use crate::servers::{Kind, Server, Source};
 
@@ -31,7 +31,7 @@ impl ClusterDns {
             ("cluster.local", kubernetes),
             (".", format!("forward . {outside}")),
         ];
-        let server = Server::spawn(Kind::CoreDns, Source::Blocks(&blocks), &[], options)?;
+        let server = coredns(&blocks, options)?;
         server.await_answer(&known.a())?;
         if loss_percent > 0 {
             // On the way in, so that the sender sees no error, and TCP loses packets too.
@@ -54,6 +54,11 @@ impl ClusterDns {
             ("cluster.local", cluster),
             (".", format!("cache 30\n forward . {upstream}")),
         ];
-        Server::spawn(Kind::CoreDns, Source::Blocks(&blocks), &[], options)
+        coredns(&blocks, options)
     }
+}
+
+fn coredns(blocks: &[(&str, String)], options: &Options) -> Result<Server> {
+    let (address, source) = (fresh_node_address()?, Source::Blocks(blocks));
+    Server::spawn_at(address, Kind::CoreDns, source, &[], options)
 }

@@ -1,10 +1,11 @@
-//! What an application feels: glibc's `getaddrinfo` with a pod's resolv.conf, asking cluster DNS
+//! What an application feels: glibc's `getaddrinfo` in a pod of the lab, asking cluster DNS
 //! directly, through a CoreDNS cache, and through podnamed.
 //!
 //! Each backend has a cluster DNS of its own, so all run at once and each is counted apart.
 
 mod backend;
 mod cluster_dns;
+mod look_up;
 
 use std::thread::scope;
 use std::time::Duration;
@@ -12,13 +13,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use self::backend::Backend;
-pub use self::backend::look_up;
 use self::cluster_dns::ClusterDns;
-use crate::cluster::{Lab, Service, Tier};
+pub use self::look_up::look_up;
+use crate::cluster::{Lab, Service};
 use crate::dns::upstream::{Upstream, usual_name};
+use crate::host::fresh_node_address;
 use crate::options::Options;
 use crate::report::{figure, median, quantile, row, table};
-use crate::servers::{Kind, Server};
+use crate::servers::{Kind, Server, questions_at};
 use crate::threads::join_all;
 
 const OUTSIDE_DELAY: Duration = Duration::from_millis(20);
@@ -33,54 +35,52 @@ enum Path {
     BehindRelay,
 }
 
-struct Trial {
+struct Trial<'a> {
     label: String,
     threads: usize,
     loses_packets: bool,
     cluster_dns: ClusterDns,
-    /// What the backend asks, unless that is cluster DNS.
-    nearest: Option<Server>,
+    node_cache: Option<Server>,
+    has_sidecar: bool,
+    backend: Backend<'a>,
 }
 
 pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     let own = [Service::new("db", 1)];
     lab.api.create(&own)?;
+    Backend::load_images(lab, options)?;
     let outside = Upstream::start()?;
     outside.set_delay(OUTSIDE_DELAY);
-    let tier = Tier::start(1, &own[0], lab, outside.address, options)?;
+    let tier = fresh_node_address()?;
+    let flags = ["--all-namespaces", &format!("--relay={}", tier.ip())];
+    let source = lab.source(&flags);
+    let tier = Server::spawn_at(tier, Kind::Podnamed, source, &[outside.address], options)?;
+    tier.await_answer(&own[0].a())?;
+    let behind_relay = [format!("--watch-from={}", tier.address.ip())];
     let names = (0..4).map(|_| usual_name().name);
     let names = Vec::from_iter(names.chain(["db".into(), "kubernetes.default".into()]));
 
     let trial = |path, condition: &str, loss_percent, threads| {
         let cluster_dns = ClusterDns::start(lab, outside.address, loss_percent, &own[0], options)?;
-        let upstream = [cluster_dns.server.address];
-        let (label, nearest) = match path {
-            Path::Direct => ("cluster DNS", None),
-            Path::NodeCache => ("a CoreDNS cache", Some(cluster_dns.node_cache(options)?)),
-            Path::Sidecar => (
-                "podnamed",
-                Some(Server::spawn(
-                    Kind::Podnamed,
-                    lab.source(&[]),
-                    &upstream,
-                    options,
-                )?),
-            ),
-            Path::BehindRelay => (
-                "podnamed behind a relay",
-                Some(tier.sidecar_before(upstream[0], &[])?),
-            ),
+        let (label, node_cache, inject) = match path {
+            Path::Direct => ("cluster DNS", None, None),
+            Path::NodeCache => {
+                let cache = cluster_dns.node_cache(options)?;
+                cache.await_answer(&own[0].a())?;
+                ("a CoreDNS cache", Some(cache), None)
+            }
+            Path::Sidecar => ("podnamed", None, Some(&[][..])),
+            Path::BehindRelay => ("podnamed behind a relay", None, Some(&behind_relay[..])),
         };
-        nearest
-            .iter()
-            .try_for_each(|it| it.await_answer(&own[0].a()))?;
-        let label = format!("{condition}, {label}");
+        let nameserver = node_cache.as_ref().unwrap_or(&cluster_dns.server).address;
         anyhow::Ok(Trial {
-            label,
+            label: format!("{condition}, {label}"),
             threads,
             loses_packets: loss_percent > 0,
+            backend: Backend::create(lab, nameserver.ip(), inject, options)?,
+            has_sidecar: inject.is_some(),
             cluster_dns,
-            nearest,
+            node_cache,
         })
     };
     let mut trials = Vec::new();
@@ -97,16 +97,23 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     for path in [Path::Sidecar, Path::BehindRelay] {
         trials.push(trial(path, "one thread", 0, 1)?);
     }
+    Backend::await_all(lab)?;
     measure(&trials, &names, options)?;
+    Backend::delete_all(lab)?;
     lab.api.delete(&own)
 }
 
 fn measure(trials: &[Trial], names: &[String], options: &Options) -> Result<()> {
     let seconds = options.size(300, 2);
     let run = |trial: &Trial| {
-        let server = trial.nearest.as_ref().unwrap_or(&trial.cluster_dns.server);
-        let before = [server.questions()?, trial.cluster_dns.server.questions()?];
-        let outcomes = Backend::new(server.address, names, trial.threads, seconds).run(options)?;
+        let sidecar = (trial.has_sidecar).then(|| trial.backend.sidecar_metrics());
+        let (sidecar, cluster_dns) = (sidecar.transpose()?, &trial.cluster_dns.server);
+        let from_glibc = || match sidecar {
+            Some(metrics) => questions_at(metrics),
+            None => trial.node_cache.as_ref().unwrap_or(cluster_dns).questions(),
+        };
+        let before = [from_glibc()?, cluster_dns.questions()?];
+        let outcomes = trial.backend.look_up(names, trial.threads, seconds)?;
         let times = Vec::from_iter(outcomes.iter().map(|&(time, _)| time));
         let failed = outcomes.iter().filter(|(_, succeeded)| !succeeded).count();
         ensure!(
@@ -114,8 +121,8 @@ fn measure(trials: &[Trial], names: &[String], options: &Options) -> Result<()> 
             "{}: {failed} look-ups failed",
             trial.label
         );
-        let asked = server.questions()? - before[0];
-        let sent_on = trial.cluster_dns.server.questions()? - before[1];
+        let asked = from_glibc()? - before[0];
+        let sent_on = cluster_dns.questions()? - before[1];
         let slow = times
             .iter()
             .filter(|&&time| time >= 1e3 * OUTSIDE_DELAY.as_secs_f64());
