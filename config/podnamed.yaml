@@ -7,12 +7,17 @@
 # Cluster DNS. With `dnsPolicy: None` the pod's resolv.conf no longer names it.
 upstream: [10.96.0.10]
 
-# Other upstreams for a domain. Upstreams, routes and hosts reload when their file changes.
+# Other upstreams for a domain. Upstreams, routes and names reload when their file changes.
 # route: [corp.example=10.0.0.2, corp.example=tcp://10.0.0.3]
 
 # Fixed addresses, with their PTRs.
 # host: [db.corp.example=10.0.0.7]
 # hosts-file: /etc/hosts
+
+# Other names of your own. `zone-file` takes whole zones.
+# alias: [db=pg.data.svc.cluster.local, "*.old.example=www.new.example"]
+# block: [telemetry.example]
+# ip-family: 4
 
 # cache-size: 2Mi
 # max-stale: 1h

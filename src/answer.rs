@@ -1,4 +1,4 @@
-//! What podnamed's own data says about a question, be it the zone's or the fixed hosts'.
+//! What podnamed's own data says about a question, be it the zone's or the settings'.
 
 use std::net::IpAddr;
 

@@ -10,7 +10,6 @@ mod commands;
 mod config;
 mod control;
 mod doctor;
-mod hosts;
 mod inject;
 mod input;
 #[cfg(any(test, feature = "__fuzz"))]
@@ -19,6 +18,7 @@ pub mod laws;
 mod listen;
 mod logging;
 mod metrics;
+mod names;
 mod panics;
 mod relay;
 mod resolver;

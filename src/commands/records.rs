@@ -1,7 +1,7 @@
 //! `podnamed records`: the zone as text.
 
 use clap::{ArgMatches, Command};
-use hickory_proto::rr::{RData, Record};
+use hickory_proto::rr::{RData, Record, RecordType};
 
 use super::setup::Setup;
 use super::{Error, block_on, print, with_settings};
@@ -40,10 +40,14 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
         Ok(cluster.publisher.zone.clone())
     })?;
     let zone = zone.read();
-    let from_zone = zone
-        .records()
-        .filter(|record| !settings.hosts.contains(&record.name));
-    let records = settings.hosts.records(settings.rules.ttl).chain(from_zone);
+    let is_served = |record: &Record| {
+        let rule = settings
+            .names
+            .final_rule(&record.name, record.record_type());
+        rule.is_none()
+    };
+    let from_zone = zone.records().filter(is_served);
+    let records = settings.names.records(settings.rules.ttl).chain(from_zone);
     let mut lines: Vec<_> = records.map(|record| line(&record)).collect();
     lines.sort_unstable();
     print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
@@ -61,13 +65,25 @@ fn line(record: &Record) -> String {
         ),
         RData::CNAME(name) => name.to_ascii(),
         RData::PTR(name) => name.to_ascii(),
-        RData::TXT(text) => format!("\"{text}\""),
+        RData::TXT(text) => Vec::from_iter(text.txt_data.iter().map(|it| quoted(it))).join(" "),
+        RData::Unknown { rdata, .. } => {
+            let hex = rdata.anything.iter().map(|byte| format!("{byte:02X}"));
+            format!("\\# {} {}", rdata.anything.len(), String::from_iter(hex))
+        }
         other => other.to_string(),
     };
-    format!(
-        "{} {} IN {} {data}",
-        record.name.to_ascii(),
-        record.ttl,
-        record.record_type()
-    )
+    let kind = match record.record_type() {
+        RecordType::Unknown(number) => format!("TYPE{number}"),
+        known => known.to_string(),
+    };
+    format!("{} {} IN {kind} {data}", record.name.to_ascii(), record.ttl)
+}
+
+fn quoted(bytes: &[u8]) -> String {
+    let escaped = |&byte: &u8| match byte {
+        b'"' | b'\\' => format!("\\{}", char::from(byte)),
+        b' '..=b'~' => char::from(byte).into(),
+        _ => format!("\\{byte:03}"),
+    };
+    format!("\"{}\"", String::from_iter(bytes.iter().map(escaped)))
 }

@@ -21,6 +21,8 @@ pub(crate) fn parse(text: &str) -> Result<Entries, Error> {
         serde_saphyr::from_multiple_with_options(text, input::yaml_options()).map_err(|error| {
             let hint = if text.contains("]:") {
                 "; put an [IPv6]:PORT address in quotes"
+            } else if text.contains("*.") {
+                "; put a value that begins with `*` in quotes"
             } else {
                 ""
             };
@@ -55,7 +57,8 @@ fn setting(key: &str) -> Result<&'static Setting, Error> {
 }
 
 fn items(setting: &Setting, value: &Value) -> Result<Vec<String>, &'static str> {
-    let takes_pairs = matches!(setting.key, "route" | "host");
+    let takes_pairs = matches!(setting.key, "route" | "host" | "alias" | "zone-file");
+    let may_be_empty = takes_pairs || setting.key == "block";
     let items = match value {
         Value::Array(values) if takes_pairs => {
             let nested: Result<Vec<_>, _> =
@@ -76,11 +79,11 @@ fn items(setting: &Setting, value: &Value) -> Result<Vec<String>, &'static str> 
         Value::Array(_) if setting.shape != Shape::List => {
             return Err("takes one value, not a list");
         }
-        Value::Null if takes_pairs => Vec::new(),
+        Value::Null if may_be_empty => Vec::new(),
         value => scalars(value)?,
     };
     // An empty `upstream` or `namespace` would silently mean something else.
-    match items.is_empty() && !takes_pairs {
+    match items.is_empty() && !may_be_empty {
         true => Err("has no value; give it one, or remove it"),
         false => Ok(items),
     }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::parse;
-use crate::hosts::Hosts;
 use crate::input::{self, Error, MIB};
+use crate::names::Hosts;
 
 pub(super) const MAX_SIZE: u64 = MIB;
 
@@ -30,7 +30,8 @@ pub(crate) fn parse(text: &str, hosts: &mut Hosts) -> Result<(), Error> {
             return Err(wrong("write an IP address, then its names".into()));
         };
         for name in words {
-            hosts.insert(parse::name(name).map_err(wrong)?, address);
+            let pattern = parse::pattern(name).map_err(wrong)?;
+            hosts.add_address(pattern, address).map_err(wrong)?;
         }
     }
     Ok(())

@@ -4,6 +4,7 @@ pub(crate) mod annotations;
 pub(crate) mod file;
 mod given;
 pub(crate) mod hosts_file;
+mod names;
 pub(crate) mod parse;
 mod reload;
 mod resolv_conf;
@@ -11,9 +12,11 @@ mod source;
 mod table;
 mod upstreams;
 mod writable;
+pub(crate) mod zone_file;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -24,7 +27,7 @@ pub(crate) use resolv_conf::ResolvConf;
 pub(crate) use source::{Host, RelayAddress, Selection, Source};
 pub(crate) use table::{SETTINGS, Setting, Shape};
 
-use crate::hosts::Hosts;
+use crate::names::Overrides;
 use crate::routes::RouteTable;
 use crate::search_path::SearchPath;
 use crate::zone::{Location, Rules};
@@ -44,7 +47,9 @@ pub(crate) struct Settings {
     pub relay_memory: usize,
     pub allow: Vec<IpNet>,
     pub routes: RouteTable,
-    pub hosts: Hosts,
+    pub names: Arc<Overrides>,
+    /// With those that they include.
+    pub zone_files: Vec<PathBuf>,
     pub source: Source,
     pub selection: Selection,
     pub rules: Rules,
@@ -101,6 +106,8 @@ impl Settings {
         let sync_timeout =
             |text: &str| (text != "never").then(|| parse::duration(text)).transpose();
         let (source, selection) = (Source::new(&given)?, Selection::new(&given)?);
+        let domain = given.one("cluster-domain", parse::name)?;
+        let (names, zone_files) = names::overrides(&given, &domain)?;
         Ok(Self {
             admin: admin(&given)?,
             relay: relay(&given)?,
@@ -108,9 +115,10 @@ impl Settings {
                 .unwrap_or(usize::MAX),
             allow: given.list("allow", parse::network)?,
             routes: upstreams::route_table(&mut given, &listen, &resolv_conf)?,
-            hosts: hosts(&given)?,
+            names: names.into(),
+            zone_files,
             rules: Rules {
-                domain: given.one("cluster-domain", parse::name)?,
+                domain: domain.clone(),
                 ttl: given.one("ttl", parse::ttl)?,
                 services: selection.services.clone(),
                 on_demand: matches!(source, Source::Relay(_)),
@@ -128,10 +136,7 @@ impl Settings {
             },
             source,
             selection,
-            search: SearchPath::new(
-                &given.one("cluster-domain", parse::name)?,
-                &resolv_conf.search,
-            ),
+            search: SearchPath::new(&domain, &resolv_conf.search),
             rotate: switch(&given, "rotate")?,
             oversize_srv: switch(&given, "oversize-srv")?,
             sync_timeout: given.one("sync-timeout", sync_timeout)?,
@@ -284,17 +289,6 @@ fn read_resolv_conf(given: &Given) -> Result<ResolvConf, Error> {
         true => Ok(ResolvConf::default()),
         false => ResolvConf::read(&path).map_err(|why| given.refuse("resolv-conf", why)),
     }
-}
-
-fn hosts(given: &Given) -> Result<Hosts, Error> {
-    let mut hosts = Hosts::default();
-    for (name, address) in given.list("host", parse::host)? {
-        hosts.insert(name, address);
-    }
-    if let Some(path) = given.optional("hosts-file", parse::path)? {
-        hosts_file::read(&path, &mut hosts).map_err(|why| given.refuse("hosts-file", why))?;
-    }
-    Ok(hosts)
 }
 
 fn resolv_conf_to_write(

@@ -4,11 +4,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use hickory_proto::rr::Name;
+use hickory_proto::rr::{Name, RecordType};
 use ipnet::IpNet;
 use rustls::pki_types::ServerName;
 use socket2::{Domain, Socket, Type};
 
+use crate::names::Pattern;
 use crate::routes::{Address, Protocol};
 use crate::zone::is_label;
 
@@ -196,11 +197,53 @@ pub(super) fn route(text: &str) -> Result<(Name, Address), String> {
     Ok((suffix, upstream(address.trim())?))
 }
 
-pub(super) fn host(text: &str) -> Result<(Name, IpAddr), String> {
+pub(super) fn pattern(text: &str) -> Result<Pattern, String> {
+    match text.strip_prefix("*.") {
+        Some(suffix) if !suffix.contains('*') => name(suffix).map(Pattern::Below),
+        _ if text.contains('*') => {
+            Err("a `*` can only be the first label of a longer name, as in *.example.com".into())
+        }
+        _ => name(text).map(Pattern::Exact),
+    }
+}
+
+pub(super) fn host(text: &str) -> Result<(Pattern, IpAddr), String> {
     let (host, address) = text
         .split_once('=')
         .ok_or("write NAME=IP, as in db.example=10.0.0.7")?;
-    Ok((name(host.trim())?, ip(address.trim())?))
+    let hint = |why| match name(address.trim()) {
+        Ok(_) if address.contains(char::is_alphabetic) => format!("{why}, or use `alias`"),
+        _ => why,
+    };
+    Ok((pattern(host.trim())?, ip(address.trim()).map_err(hint)?))
+}
+
+pub(super) fn alias(text: &str) -> Result<(Pattern, Name), String> {
+    let (alias, target) = text
+        .split_once('=')
+        .ok_or("write NAME=TARGET, as in db.example=pg.data.svc.cluster.local")?;
+    match ip(target.trim()) {
+        Ok(_) => Err("an alias leads to a name; use `host` for an address".into()),
+        Err(_) => Ok((pattern(alias.trim())?, name(target.trim())?)),
+    }
+}
+
+/// The type of the addresses that are not of this family.
+pub(super) fn other_family(text: &str) -> Result<RecordType, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "4" | "ipv4" => Ok(RecordType::AAAA),
+        "6" | "ipv6" => Ok(RecordType::A),
+        _ => Err("use 4 or 6; remove it to have both".into()),
+    }
+}
+
+/// `[ZONE=]FILE`. A path with a `=` of its own has a `/` before that.
+pub(crate) fn zone_file(text: &str) -> (Option<Name>, PathBuf) {
+    let named = text.split_once('=');
+    match named.and_then(|(zone, file)| Some((name(zone.trim()).ok()?, file))) {
+        Some((zone, file)) => (Some(zone), file.trim().into()),
+        None => (None, text.into()),
+    }
 }
 
 pub(super) fn ttl(text: &str) -> Result<u32, String> {

@@ -1,4 +1,4 @@
-//! Reads routes and hosts again when their files change.
+//! Reads routes and names again when their files change.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,17 @@ use tracing::{info, warn};
 use super::{Error, Given, Settings, file, hosts_file, parse};
 use crate::input::{self, ChangedFile};
 
-const RELOADABLE: [&str; 5] = ["upstream", "route", "upstream-ca", "host", "hosts-file"];
+const RELOADABLE: [&str; 9] = [
+    "upstream",
+    "route",
+    "upstream-ca",
+    "host",
+    "hosts-file",
+    "alias",
+    "block",
+    "ip-family",
+    "zone-file",
+];
 
 pub(crate) struct Reloader {
     /// Flags and variables, which cannot change.
@@ -41,7 +51,7 @@ impl Reloader {
         !self.files.is_empty()
     }
 
-    /// The new settings, if a file has changed the routes or the hosts.
+    /// The new settings, if a file has changed the routes or the names.
     pub async fn poll(&mut self) -> Option<&Settings> {
         let mut changed = Vec::new();
         for file in &mut self.files {
@@ -52,9 +62,9 @@ impl Reloader {
         if changed.is_empty() {
             return None;
         }
-        let new = self
+        let mut new = self
             .reread()
-            .inspect_err(|error| warn!(why = error.0, "the routes and hosts stay as they were"))
+            .inspect_err(|error| warn!(why = error.0, "the routes and names stay as they were"))
             .ok()?;
         for why in &new.ignored_annotations {
             if !self.current.ignored_annotations.contains(why) {
@@ -81,11 +91,15 @@ impl Reloader {
         if !paths(&new).eq(paths(&self.current)) {
             self.files = paths(&new).map(|path| ChangedFile::new(&path)).collect();
         }
-        let differs = new.routes != self.current.routes || new.hosts != self.current.hosts;
+        let differs = new.routes != self.current.routes || new.names != self.current.names;
+        if !differs {
+            // The DNS thread holds these, and one copy of the zones is enough.
+            new.names = self.current.names.clone();
+        }
         self.blank.retain(|path| is_blank(path));
         self.current = new;
         if differs {
-            info!(files = ?changed, "reloaded the routes and hosts");
+            info!(files = ?changed, "reloaded the routes and names");
         }
         differs.then_some(&self.current)
     }
@@ -114,6 +128,7 @@ fn paths(settings: &Settings) -> impl Iterator<Item = PathBuf> {
     ["config", "annotations", "hosts-file", "upstream-ca"]
         .into_iter()
         .filter_map(path)
+        .chain(settings.zone_files.iter().cloned())
 }
 
 fn is_blank(path: &Path) -> bool {

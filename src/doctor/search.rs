@@ -8,7 +8,7 @@ use std::str::FromStr;
 use hickory_proto::rr::{Name, RecordType};
 
 use crate::config::{ResolvConf, parse};
-use crate::hosts::Hosts;
+use crate::names::Hosts;
 use crate::zone::is_label;
 
 /// What the user asks about: a name as an application would write it, or an address.

@@ -6,7 +6,7 @@ mod text;
 
 pub(crate) use changes::{ChangedFile, POLL_INTERVAL};
 pub(crate) use documents::{documents, yaml_error, yaml_options};
-pub(crate) use text::{decode, open, read, read_bytes};
+pub(crate) use text::{decode, open, read, read_bytes, read_with_comments};
 
 pub(crate) const MIB: u64 = 1 << 20;
 

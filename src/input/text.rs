@@ -8,7 +8,12 @@ use super::{Error, MIB};
 
 /// A file of at most `limit` bytes, as text with `\n` for every line end.
 pub(crate) fn read(path: &Path, limit: u64) -> Result<String, Error> {
-    let mut text = decode(read_bytes(open(path)?, limit)?)?;
+    read_with_comments(path, limit, b'#')
+}
+
+/// The same for a format whose comments begin with `mark`.
+pub(crate) fn read_with_comments(path: &Path, limit: u64, mark: u8) -> Result<String, Error> {
+    let mut text = decode_with_comments(read_bytes(open(path)?, limit)?, mark)?;
     if text.contains(['\r', '\u{feff}']) {
         // Files that were joined end to end have a byte-order mark at each seam.
         text = text
@@ -37,10 +42,14 @@ pub(crate) fn read_bytes(source: impl Read, limit: u64) -> Result<Vec<u8>, Error
 
 /// UTF-8 or UTF-16, with or without a byte-order mark. Line ends stay as they are.
 pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, Error> {
+    decode_with_comments(bytes, b'#')
+}
+
+fn decode_with_comments(bytes: Vec<u8>, mark: u8) -> Result<String, Error> {
     let mut text = match bytes[..] {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(&bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).or_else(|error| forgive_comments(error.as_bytes()))?,
+        _ => String::from_utf8(bytes).or_else(|error| forgive_comments(error.as_bytes(), mark))?,
     };
     if text.starts_with('\u{feff}') {
         text.remove(0);
@@ -59,9 +68,9 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error> {
 }
 
 /// An accent that a Windows editor left in a comment harms nothing.
-fn forgive_comments(bytes: &[u8]) -> Result<String, Error> {
+fn forgive_comments(bytes: &[u8], mark: u8) -> Result<String, Error> {
     for (number, line) in (1..).zip(bytes.split(|&byte| byte == b'\n')) {
-        let before_comment = line.split(|&byte| byte == b'#').next().unwrap_or(line);
+        let before_comment = line.split(|&byte| byte == mark).next().unwrap_or(line);
         if str::from_utf8(before_comment).is_err() {
             return Err(Error(format!(
                 "line {number} is not UTF-8; save the file as UTF-8"

@@ -1,17 +1,18 @@
 //! Laws of the files that users bring, and of the zone that objects give.
 
-use hickory_proto::rr::{RData, Record, RecordType};
+use hickory_proto::rr::{Name, RData, Record, RecordType};
 
 use super::settings_with;
 use crate::answer::Verdict;
 use crate::cluster::store::Store;
 use crate::cluster::{export, file};
+use crate::config::zone_file::Reader;
 use crate::config::{self, Given, ResolvConf, Settings};
-use crate::hosts::Hosts;
 use crate::input;
+use crate::names::{Hosts, Overrides};
 use crate::zone::{Rules, Scope, Standing, Zone};
 
-/// Any bytes are taken or refused as settings, as hosts and as a resolv.conf, without a panic.
+/// Any bytes are taken or refused as settings, as hosts, as a zone and as a resolv.conf, without a panic.
 pub fn settings(bytes: &[u8]) {
     let Ok(text) = input::decode(bytes.into()) else {
         return;
@@ -20,6 +21,7 @@ pub fn settings(bytes: &[u8]) {
     if config::hosts_file::parse(&text, &mut hosts).is_ok() {
         assert!(hosts.records(5).all(|record| hosts.contains(&record.name)));
     }
+    zone_file(&text);
     if let Ok(resolv_conf) = ResolvConf::parse(text.clone()) {
         let server = [127, 0, 0, 1].into();
         let rewritten = ResolvConf::parse(resolv_conf.pointing_at(server)).unwrap();
@@ -29,12 +31,37 @@ pub fn settings(bytes: &[u8]) {
     let entries = config::file::parse(&text).into_iter().flatten();
     // Generated text must not name a file to read.
     let harmless = entries.filter(|(setting, _)| {
-        !["annotations", "hosts-file", "resolv-conf", "upstream-ca"].contains(&setting.key)
+        ![
+            "annotations",
+            "hosts-file",
+            "resolv-conf",
+            "upstream-ca",
+            "zone-file",
+        ]
+        .contains(&setting.key)
     });
     let variables = harmless.map(|(setting, items)| (setting.variable(), items.join(",")));
     let nowhere = ("PODNAMED_RESOLV_CONF".into(), "/dev/null".into());
     if let Ok(given) = Given::default().with_variables(variables.chain([nowhere])) {
         _ = Settings::new(given);
+    }
+}
+
+/// Whatever zone is taken, each of its names exists.
+fn zone_file(text: &str) {
+    let mut reader = Reader::new(|_| Err(input::Error("no files".into())));
+    let origin = Name::from_ascii("test.").ok();
+    let text = format!("@ 5 SOA ns admin 1 1 1 1 1\n{text}");
+    if let Ok(zone) = reader.parse(origin, "zone".as_ref(), &text) {
+        let mut names = Overrides::default();
+        names.add_zone(zone).unwrap();
+        _ = names.endless_chain();
+        for record in names.records(5).take(100) {
+            match names.lookup(&record.name, record.record_type(), 5) {
+                Some((Verdict::Own(sections), _)) => assert!(sections.answers.contains(&record)),
+                delegated => assert!(delegated.is_none()),
+            }
+        }
     }
 }
 

@@ -27,8 +27,8 @@ pub(crate) use taps::{Filter, Line, Tap};
 use self::connections::Connections;
 use self::driver::Driver;
 use crate::config::Settings;
-use crate::hosts::Hosts;
 use crate::metrics::Metrics;
+use crate::names::Overrides;
 use crate::panics::supervise;
 use crate::resolver::{Budget, Event, Resolver, Summary};
 use crate::routes::RouteTable;
@@ -40,7 +40,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Command {
     Ping(oneshot::Sender<()>),
-    Reload(RouteTable, Hosts),
+    Reload(RouteTable, Arc<Overrides>),
     Summary(oneshot::Sender<Option<Summary>>),
     Taps(Option<Tap>),
     Stop,
@@ -99,7 +99,7 @@ impl DnsThread {
             .0
             .send(Command::Reload(
                 settings.routes.clone(),
-                settings.hosts.clone(),
+                settings.names.clone(),
             ))
             .await;
     }
@@ -165,7 +165,7 @@ async fn obey(
             Ok(()) = standings.changed() => driver.handle(Event::ZoneChanged),
             command = commands.recv() => match command {
                 Some(Command::Ping(pong)) => _ = pong.send(()),
-                Some(Command::Reload(routes, hosts)) => driver.reload(routes, hosts),
+                Some(Command::Reload(routes, names)) => driver.reload(routes, names),
                 Some(Command::Summary(reply)) => _ = reply.send(driver.summary()),
                 Some(Command::Taps(new)) => driver.update_taps(new),
                 Some(Command::Stop) | None => break,

@@ -16,13 +16,20 @@ use super::Metrics;
 pub(crate) enum Source {
     Zone,
     Hosts,
+    Alias,
+    /// A zone file.
+    File,
+    /// By `--block` or `--ip-family`.
+    Blocked,
     Cache,
     Stale,
     Upstream,
     Error,
 }
 
-const SOURCES: [&str; 6] = ["zone", "hosts", "cache", "stale", "upstream", "error"];
+const SOURCES: [&str; 9] = [
+    "zone", "hosts", "alias", "file", "blocked", "cache", "stale", "upstream", "error",
+];
 const TYPES: [&str; 7] = ["A", "AAAA", "SRV", "PTR", "TXT", "CNAME", "other"];
 const CODES: [&str; 8] = [
     "NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED", "BADVERS", "other",
@@ -32,11 +39,22 @@ impl Source {
     pub const ALL: [Self; SOURCES.len()] = [
         Self::Zone,
         Self::Hosts,
+        Self::Alias,
+        Self::File,
+        Self::Blocked,
         Self::Cache,
         Self::Stale,
         Self::Upstream,
         Self::Error,
     ];
+
+    /// Whether podnamed made the records itself.
+    pub fn is_own(self) -> bool {
+        !matches!(
+            self,
+            Self::Cache | Self::Stale | Self::Upstream | Self::Error
+        )
+    }
 
     pub fn as_str(self) -> &'static str {
         SOURCES[self as usize]

@@ -2,6 +2,7 @@
 //! about it would come from the relay.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
@@ -13,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::answer::Verdict;
 use crate::config::{Host, RelayAddress, Settings};
-use crate::hosts::Hosts;
+use crate::names::Overrides;
 use crate::routes::RouteTable;
 use crate::transport::stream::Connector;
 use crate::transport::stub;
@@ -27,7 +28,7 @@ const STAGGER: Duration = Duration::from_millis(200);
 pub(crate) struct Locator {
     pub address: RelayAddress,
     domain: Name,
-    hosts: Hosts,
+    names: Arc<Overrides>,
     routes: RouteTable,
     /// The last ones found, which stand in while the upstreams give none.
     known: Vec<IpAddr>,
@@ -38,7 +39,7 @@ impl Locator {
         Self {
             address,
             domain: settings.rules.domain.clone(),
-            hosts: settings.hosts.clone(),
+            names: settings.names.clone(),
             routes: settings.routes.clone(),
             known: Vec::new(),
         }
@@ -96,7 +97,8 @@ impl Locator {
         let addresses = |answers: Vec<hickory_proto::rr::Record>| {
             Vec::from_iter(answers.iter().filter_map(|record| record.data.ip_addr()))
         };
-        if let Verdict::Own(fixed) = self.hosts.lookup(name, kind, 0) {
+        let name = &self.names.end_of_aliases(name);
+        if let Some((Verdict::Own(fixed), _)) = self.names.lookup(name, kind, 0) {
             return addresses(fixed.answers);
         }
         let connector = Connector::new(&self.routes);

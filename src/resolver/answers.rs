@@ -15,10 +15,9 @@ use super::usage::{Schedule, Usage};
 use super::waiting::{Awaited, Lookup};
 use super::work::Work;
 use crate::metrics::Source;
+use crate::names::MAX_CHAIN;
 use crate::search_path::SearchPath;
 use crate::wire::Limit;
-
-const MAX_CHAIN: usize = 16;
 
 /// Everything that an answer can come from.
 pub(super) struct Answers {
@@ -60,7 +59,7 @@ impl Answers {
                 (Step::Done(served), lasts) => (served, lasts),
                 (wait, _) => return wait,
             };
-            let is_own = matches!(served.source, Source::Zone | Source::Hosts);
+            let is_own = served.source.is_own();
             let target = is_own.then(|| served.reply.alias_target(&lookup.current.query));
             let Some(target) = target.flatten() else {
                 is_settled &= !matches!(lasts, Lasts::NoTime);
@@ -226,7 +225,7 @@ impl Answers {
         match self.cache.chain(&lookup.asked, &lookup.aliases, &end.reply) {
             Some(reply) => Served {
                 reply,
-                source: Source::Zone,
+                source: self.own.source_of(&lookup.asked),
                 age: end.age,
             },
             None => Served::failure(&lookup.asked, "CNAME loop"),

@@ -9,6 +9,7 @@ use super::cache::Cache;
 use super::entry::Fetched;
 use super::life::Life;
 use super::question::{Names, Question};
+use crate::names::Overrides;
 use crate::search_path::SearchPath;
 use crate::wire::read_name;
 use crate::zone::Basis;
@@ -22,14 +23,21 @@ pub(super) enum Extension {
     Needs(Rc<Question>),
 }
 
+/// What says whether the name without its search domain resolves.
+pub(super) struct Known<'a> {
+    pub search: &'a SearchPath,
+    pub cache: &'a Cache,
+    pub overrides: &'a Overrides,
+}
+
 pub(super) fn extension(
     now: Instant,
     question: &Question,
     miss: &Fetched,
     basis: Basis,
-    search: &SearchPath,
-    cache: &Cache,
+    known: Known,
 ) -> Extension {
+    let (search, cache) = (known.search, known.cache);
     if !is_sure_miss(miss) || miss.life.seconds >= LONG_MISS {
         return Extension::None;
     }
@@ -46,7 +54,7 @@ pub(super) fn extension(
         let bare = cache.fetched(now, &[given, b"\0", rest_of_key].concat());
         bare.is_some_and(|it| {
             it.reply.code() == ResponseCode::NoError && it.life.overdue(now) < long.length()
-        })
+        }) || read_name(&[given, b"\0"].concat()).is_some_and(|it| known.overrides.resolves(&it))
     };
     if miss.once_existed
         || !search

@@ -58,8 +58,8 @@ use self::upstreams::Upstreams;
 use self::waiting::{Awaited, Lookup, Waiting};
 use self::work::{Account, Work};
 use crate::config::Settings;
-use crate::hosts::Hosts;
 use crate::metrics::{Metrics, Source};
+use crate::names::Overrides;
 use crate::panics::contain;
 use crate::routes::RouteTable;
 use crate::throttle::Throttle;
@@ -84,7 +84,7 @@ pub(crate) enum Event<'a> {
     Timer,
     /// A part of the zone has been loaded, or is trusted more or less.
     ZoneChanged,
-    Reload(RouteTable, Hosts),
+    Reload(RouteTable, Arc<Overrides>),
 }
 
 #[derive(Debug)]
@@ -122,7 +122,7 @@ impl Resolver {
         let routes = settings.routes.clone();
         Self {
             answers: Answers {
-                own: OwnNames::new(zone, settings.hosts.clone()),
+                own: OwnNames::new(zone, settings.names.clone()),
                 cache: Cache::new(settings.cache_size, settings.max_stale, &metrics),
                 upstreams: Upstreams::new(routes, budget, random, metrics.clone()),
                 work: Work::default(),
@@ -184,8 +184,8 @@ impl Resolver {
             Event::Upstream(socket, report) => self.answers.upstreams.handle(now, socket, report),
             Event::Timer => self.handle_timers(now),
             Event::ZoneChanged => self.wake_all(now, Awaited::Zone, None),
-            Event::Reload(routes, hosts) => {
-                self.answers.own.set_hosts(hosts);
+            Event::Reload(routes, names) => {
+                self.answers.own.set_overrides(names);
                 if self.answers.upstreams.set_routes(now, routes) {
                     self.answers.cache.clear();
                 }

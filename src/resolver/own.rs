@@ -1,4 +1,4 @@
-//! podnamed's own names: the fixed hosts, then the zone.
+//! podnamed's own names: those of the settings, then the cluster's.
 
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
@@ -10,9 +10,9 @@ use hickory_proto::rr::Name;
 use super::delivery::Served;
 use super::question::{Names, Question};
 use crate::answer::Verdict;
-use crate::hosts::Hosts;
 use crate::metrics::Source;
-use crate::wire::Reply;
+use crate::names::{Overrides, Rule};
+use crate::wire::{ExtendedError, Reply};
 use crate::zone::{Basis, SharedZone};
 
 /// A [`Verdict`], encoded.
@@ -43,27 +43,27 @@ impl Own {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Version {
     pub zone: Basis,
-    hosts: u64,
+    reloads: u64,
 }
 
 pub(super) struct OwnNames {
     zone: Arc<SharedZone>,
-    hosts: Hosts,
+    pub overrides: Arc<Overrides>,
     reloads: u64,
 }
 
 impl OwnNames {
-    pub fn new(zone: Arc<SharedZone>, hosts: Hosts) -> Self {
+    pub fn new(zone: Arc<SharedZone>, overrides: Arc<Overrides>) -> Self {
         let reloads = 0;
         Self {
             zone,
-            hosts,
+            overrides,
             reloads,
         }
     }
 
-    pub fn set_hosts(&mut self, hosts: Hosts) {
-        self.hosts = hosts;
+    pub fn set_overrides(&mut self, overrides: Arc<Overrides>) {
+        self.overrides = overrides;
         self.reloads += 1;
     }
 
@@ -87,16 +87,35 @@ impl OwnNames {
     /// Take it before the answer, which can then only be newer than it says.
     pub fn version(&self, question: &Question) -> Version {
         let mut zone = (self.zone.read()).basis(&question.name, question.query.record_type());
-        zone.upstream_first = zone.upstream_first && !self.hosts.contains(&question.name);
-        let hosts = self.reloads;
-        Version { zone, hosts }
+        zone.upstream_first = zone.upstream_first && self.overridden(question, 0).is_none();
+        let reloads = self.reloads;
+        Version { zone, reloads }
+    }
+
+    /// Whether the settings answer it, so that no upstream may be asked.
+    pub fn is_settled(&self, question: &Question) -> bool {
+        matches!(self.overridden(question, 0), Some((Verdict::Own(_), _)))
+    }
+
+    /// Who gives the CNAME at this question's name.
+    pub fn source_of(&self, alias: &Question) -> Source {
+        match self.overridden(alias, 0) {
+            Some((Verdict::Own(_), rule)) => source(Some(rule)),
+            _ => Source::Zone,
+        }
     }
 
     /// Builds the records, which for a large Service takes milliseconds.
     pub fn answer(&self, question: &Question) -> Own {
-        let (verdict, source) = self.verdict(question);
-        let served =
-            |sections| Served::new(Reply::authoritative(&question.query, &sections), source);
+        let (verdict, rule) = self.verdict(question);
+        let served = |sections| {
+            let reply = Reply::authoritative(&question.query, &sections);
+            let reply = match rule {
+                Some(Rule::Block) => reply.with_error(ExtendedError::Blocked, "by --block"),
+                _ => reply,
+            };
+            Served::new(reply, source(rule))
+        };
         match verdict {
             Verdict::Own(sections) => Own::Final(served(sections)),
             Verdict::Fallback(sections) => Own::Backup(served(sections)),
@@ -133,24 +152,41 @@ impl OwnNames {
         Some(Own::Doubted(served, Rc::downgrade(upstream)))
     }
 
-    fn verdict(&self, question: &Question) -> (Verdict, Source) {
+    fn overridden(&self, question: &Question, ttl: u32) -> Option<(Verdict, Rule)> {
+        let query = Some(&question.query).filter(|query| query.is_internet())?;
+        (self.overrides).lookup(&question.name, query.record_type(), ttl)
+    }
+
+    /// With the rule of the settings that gives it, unless the zone does.
+    fn verdict(&self, question: &Question) -> (Verdict, Option<Rule>) {
         if !question.query.is_internet() {
-            return (Verdict::Forward, Source::Zone);
+            return (Verdict::Forward, None);
         }
-        let (name, wanted) = (&question.name, question.query.record_type());
         let zone = self.zone.read();
-        match self.hosts.lookup(name, wanted, zone.rules.ttl) {
-            own @ Verdict::Own(_) => (own, Source::Hosts),
-            from_hosts => match zone.lookup(name, wanted) {
-                Verdict::Forward => (from_hosts, Source::Hosts),
+        let from_zone = || zone.lookup(&question.name, question.query.record_type());
+        match self.overridden(question, zone.rules.ttl) {
+            None => (from_zone(), None),
+            Some((own @ Verdict::Own(_), rule)) => (own, Some(rule)),
+            Some((backup, rule)) => match from_zone() {
+                Verdict::Forward => (backup, Some(rule)),
                 // A fixed name exists, whatever the zone thinks.
                 Verdict::Own(miss) | Verdict::Fallback(miss)
-                    if miss.code == ResponseCode::NXDomain && from_hosts != Verdict::Forward =>
+                    if miss.code == ResponseCode::NXDomain =>
                 {
-                    (from_hosts, Source::Hosts)
+                    (backup, Some(rule))
                 }
-                from_zone => (from_zone, Source::Zone),
+                from_zone => (from_zone, None),
             },
         }
+    }
+}
+
+fn source(rule: Option<Rule>) -> Source {
+    match rule {
+        None => Source::Zone,
+        Some(Rule::Block | Rule::IpFamily) => Source::Blocked,
+        Some(Rule::Host) => Source::Hosts,
+        Some(Rule::Alias) => Source::Alias,
+        Some(Rule::ZoneFile) => Source::File,
     }
 }

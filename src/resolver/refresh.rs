@@ -9,7 +9,7 @@ use super::answers::Answers;
 use super::delivery::Served;
 use super::entry::Fetched;
 use super::life::Life;
-use super::misses::{Extension, extension};
+use super::misses::{Extension, Known, extension};
 use super::plan::News;
 use super::question::{Client, Question};
 use super::upstreams::{Outcome, Quality};
@@ -90,10 +90,16 @@ impl Answers {
         basis: Basis,
     ) -> Option<Fetched> {
         let mut cached = self.cache.fetched(now, &question.key)?.clone();
-        match extension(now, question, &cached, basis, &self.search, &self.cache) {
+        let known = Known {
+            search: &self.search,
+            cache: &self.cache,
+            overrides: &self.own.overrides,
+        };
+        match extension(now, question, &cached, basis, known) {
             Extension::To(life) => cached.life = life,
             Extension::Needs(other)
                 if self.upstreams.is_unasked(&other)
+                    && !self.own.is_settled(&other)
                     && self.cache.failure(now, &other.key, false).is_none() =>
             {
                 self.upstreams.ask(now, &other, client, 0);
@@ -115,7 +121,8 @@ impl Answers {
                 tcp: false,
             },
         );
-        if usage.is_steady(now) && self.upstreams.is_unasked(question) {
+        let is_wanted = usage.is_steady(now) && !self.own.is_settled(question);
+        if is_wanted && self.upstreams.is_unasked(question) {
             let basis = self.own.version(question).zone;
             let cached = self.cached(now, question, client, basis);
             match cached.map(|it| usage.refresh_at(it.life, it.took)) {

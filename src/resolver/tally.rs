@@ -19,7 +19,7 @@ use crate::search_path::SearchPath;
 use crate::wire::read_name;
 
 /// About 1,200 names. Those that are asked once go first.
-const NAME_BYTES: u64 = 256 << 10;
+const NAME_BYTES: u64 = 288 << 10;
 const CLIENTS: u64 = 1024;
 const MAX_UNEXPLAINED: usize = 32;
 /// A resolver asks the next name as soon as it has both families' replies.

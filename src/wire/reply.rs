@@ -51,6 +51,7 @@ pub(super) enum Rotation {
 pub(crate) enum ExtendedError {
     Other = 0,
     StaleAnswer = 3,
+    Blocked = 15,
     Prohibited = 18,
     StaleNxDomain = 19,
     NoReachableAuthority = 22,
@@ -91,9 +92,12 @@ impl Reply {
 
     pub fn error(query: &Query, code: ResponseCode, error: ExtendedError, why: &str) -> Self {
         let packer = Packer::new(&query.question);
-        let mut reply = Self::packed(query, own_flags(query, code), packer, 0, 0);
-        reply.options = error.to_option(why).into();
-        reply
+        Self::packed(query, own_flags(query, code), packer, 0, 0).with_error(error, why)
+    }
+
+    pub fn with_error(mut self, error: ExtendedError, why: &str) -> Self {
+        self.options = error.to_option(why).into();
+        self
     }
 
     /// A SERVFAIL of podnamed's own making.

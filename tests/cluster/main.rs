@@ -17,3 +17,4 @@ mod sidecar;
 mod specification;
 mod upstreams;
 mod watch;
+mod zone_files;

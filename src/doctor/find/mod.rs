@@ -20,7 +20,7 @@ use super::facts::{Lead, Lookup, NameFacts, Outcome, Setup, Upstream, has_record
 use super::search::{Below, Reading, Subject, corrections};
 use crate::admin;
 use crate::config::{ResolvConf, Settings, hosts_file, parse, reachable};
-use crate::hosts::Hosts;
+use crate::names::Hosts;
 use crate::routes::{Address, Protocol};
 use crate::transport::stream::Connector;
 

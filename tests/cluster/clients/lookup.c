@@ -10,8 +10,12 @@ static int addresses(const char *name) {
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
   if (getaddrinfo(name, NULL, &hints, &found) != 0)
     return 1;
-  for (struct addrinfo *each = found; each; each = each->ai_next)
-    puts(inet_ntoa(((struct sockaddr_in *)each->ai_addr)->sin_addr));
+  for (struct addrinfo *each = found; each; each = each->ai_next) {
+    char text[INET6_ADDRSTRLEN];
+    if (getnameinfo(each->ai_addr, each->ai_addrlen, text, sizeof text, NULL, 0, NI_NUMERICHOST) != 0)
+      return 1;
+    puts(text);
+  }
   freeaddrinfo(found);
   return 0;
 }

@@ -1,6 +1,7 @@
 //! Real resolvers, with a pod's resolv.conf, on a small Service and on one that is far too large for UDP.
 
 mod fallback;
+mod names;
 mod program;
 
 use std::collections::BTreeSet;

@@ -1,0 +1,163 @@
+//! Zone files. The cluster tests compare every answer from `tests/data/zones` with BIND's.
+
+use crate::support::*;
+
+const ZONES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/zones");
+const HEAD: &str = "$ORIGIN corp.\n$TTL 60\n@ SOA ns admin 1 1 1 1 30\n";
+
+fn records(file: &str) -> String {
+    output(&mut podnamed(&format!(
+        "records --no-watch --zone-file {file}"
+    )))
+}
+
+#[test]
+fn a_zone_is_served_with_authority_and_no_upstream() {
+    let upstream = Upstream::giving("192.0.2.1");
+    let server =
+        Server::forwarding_to(&upstream, &format!("--zone-file {ZONES}/corp.example.zone"));
+    for (name, kind, expected) in [
+        ("docs", "A", "10.0.0.1 | corp.example. | www.corp.example."),
+        ("pair", "A", "10.0.0.4 | 10.0.0.5"),
+        ("web-008", "A", "10.0.1.1 | db-1.corp.example."),
+        ("pc.lab", "A", "10.0.3.2"),
+        ("after", "A", "10.0.0.9"),
+        ("gone", "A", "NXDOMAIN"),
+        ("_tcp", "A", "NODATA"),
+        ("x.y.apps", "A", "10.0.2.1"),
+        ("x.apps", "AAAA", "NODATA"),
+        ("text.apps", "A", "NODATA"),
+        ("empty.apps", "A", "NODATA"),
+        ("x.empty.apps", "A", "NXDOMAIN"),
+    ] {
+        let reply = server.reply(&format!("{name}.corp.example. {kind}"));
+        assert_eq!(summary(&reply), expected, "{name} {kind}");
+        assert!(reply.metadata.authoritative);
+    }
+    assert_eq!(server.reply("none.corp.example. A").authorities[0].ttl, 300);
+    assert_eq!(
+        server.reply("_pg._tcp.corp.example. SRV").additionals.len(),
+        2
+    );
+    assert_eq!(upstream.asked().len(), 0);
+}
+
+#[test]
+fn what_lies_outside_or_is_delegated_goes_to_the_upstream() {
+    let folder = Folder::new();
+    let outer = format!(
+        "{HEAD}out CNAME far.test.\nsub NS ns.sub\nns.sub A 10.0.0.1\na.inner A 10.0.0.2\n"
+    );
+    let files = format!(
+        "--zone-file {},inner.corp={}",
+        folder.write("outer", outer),
+        folder.write("inner", "@ 5 SOA ns admin 1 1 1 1 1\na A 10.0.0.3\n")
+    );
+    let server = Server::forwarding_to(&Upstream::giving("192.0.2.1"), &files);
+    assert_eq!(server.ask("out.corp. A"), "192.0.2.1 | far.test.");
+    assert_eq!(server.ask("x.sub.corp. A"), "192.0.2.1");
+    assert_eq!(server.ask("a.inner.corp. A"), "10.0.0.3");
+}
+
+#[test]
+fn a_zone_and_what_it_includes_reload_and_a_broken_one_changes_nothing() {
+    let folder = Folder::new();
+    folder.write("part", "b A 10.0.0.2\n");
+    let zone = |rest: &str| folder.write("zone", format!("{HEAD}$INCLUDE part\n{rest}\n"));
+    let file = zone("a A 10.0.0.1");
+    let server = Server::forwarding_to(&Upstream::silent(), &format!("--zone-file {file}"));
+    assert_eq!(server.ask("a.corp. A"), "10.0.0.1");
+    assert_eq!(server.ask("b.corp. A"), "10.0.0.2");
+
+    zone("a 7 A 10.0.0.1");
+    eventually(7, || server.reply("a.corp. A").answers[0].ttl);
+    folder.write("part", "b A 10.0.0.3\n");
+    eventually("10.0.0.3", || server.ask("b.corp. A"));
+
+    zone("a A 10.0.0");
+    let why = server.logged("stay as they were")["why"].to_string();
+    assert!(why.contains("line 5"), "{why}");
+    assert_eq!(server.ask("a.corp. A"), "10.0.0.1");
+    zone("");
+    eventually("NXDOMAIN", || server.ask("a.corp. A"));
+}
+
+#[test]
+fn a_zone_reads_the_same_however_it_was_saved() {
+    let folder = Folder::new();
+    let text = format!("{HEAD}a TXT ( \"x;y\" ; two\n \"\\\"\\255\" )\n\tA 10.0.0.1\n");
+    let expected = "a.corp. 60 IN A 10.0.0.1\na.corp. 60 IN TXT \"x;y\" \"\\\"\\255\"\n\
+        corp. 60 IN SOA ns.corp. admin.corp. 1 1 1 1 30\n";
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    for form in [
+        text.trim_end().into(),
+        Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes)),
+        windows.into(),
+        [b"; caf\xe9\n", text.as_bytes()].concat(),
+        expected.lines().rev().collect::<Vec<_>>().join("\n").into(),
+    ] {
+        assert_eq!(records(&folder.write("zone", form)), expected);
+    }
+}
+
+#[test]
+fn a_wrong_zone_is_refused_with_its_line() {
+    let folder = Folder::new();
+    folder.write("part", "\nb A b\n");
+    let long_text = format!("a TXT {}", "x".repeat(256));
+    #[rustfmt::skip]
+    let cases = [
+        ("a A 10.0.0", "10.0.0 is not an IPv4 address"),
+        ("a A 10.0.0.1 # ours", "# is one value too many"),
+        ("# ours", "a comment begins with `;`"),
+        ("a MX mail", "like `MX 10 mail.example.com.`"),
+        ("a SRV 0 0 70000 b", "up to 65535"),
+        (" a A 10.0.0.1", "A is not an IPv4 address"),
+        (" www A 10.0.0.1", "no space before the name"),
+        ("a 10.0.0.1", "NAME [TTL] [IN] TYPE DATA"),
+        ("a 4294967295 A 10.0.0.1", "is not a time"),
+        ("a CH A 10.0.0.1", "only the class IN"),
+        ("a TXT \"open\nb A 10.0.0.1", "quote is never closed"),
+        ("a TXT ( x\nb A 10.0.0.1", "`(` is never closed"),
+        ("a TXT x )", "no `(`"),
+        ("a TXT “x”", "cannot stand outside quotes"),
+        ("a TXT \"\\256\"", "000 to 255"),
+        (&long_text, "over 255 bytes"),
+        ("a..b A 10.0.0.1", "is not a name"),
+        ("a. A 10.0.0.1", "outside the zone corp"),
+        ("@ CNAME b", "a CNAME and another record"),
+        ("@ SOA ns admin 2 1 1 1 1", "SOA record already"),
+        ("a DNAME b", "no DNAME"),
+        ("a NSEC b A", "unsigned file"),
+        ("a TYPE1 \\# 3 0a000001", "write the length: 4"),
+        ("$INCLUDE none", "cannot open it"),
+        ("$INCLUDE part", "part\": line 2"),
+        ("$INCLUDE zone", "include each other"),
+        ("$GENERATE 5-1 a$ A 10.0.0.$", "write it like"),
+        ("$GENERATE 1-300 a$ A 10.0.0.$", "10.0.0.256 is not"),
+        ("$GENERATE 0-4294967295 a$ A 10.0.0.1", "over 5 MiB"),
+        ("$SERIAL 1", "$ORIGIN NAME"),
+    ];
+    let check = |file: &str| podnamed(&format!("records --no-watch --zone-file {file}"));
+    for (line, why) in cases {
+        let file = folder.write("zone", format!("{HEAD}{line}\n"));
+        assert_refused(&mut check(&file), &[&file, "line 4", why]);
+    }
+    #[rustfmt::skip]
+    let whole_files = [
+        ("@ SOA ns admin 1 1 1 1 1\n", "which zone it holds"),
+        ("a.corp. 5 A 10.0.0.1\n", "must begin with an SOA"),
+        ("", "must begin with an SOA"),
+        (&format!("{HEAD}a CNAME b\nb CNAME a\n"), "loop: a.corp -> b.corp -> a.corp"),
+        ("local. SOA ns admin 1 1 1 1 1\n", "hide the cluster's domain"),
+    ];
+    for (text, why) in whole_files {
+        assert_refused(&mut check(&folder.write("forward.zone", text)), &[why]);
+    }
+    let file = folder.write("zone", HEAD);
+    assert_refused(&mut check(&format!("{file},{file}")), &["two files"]);
+    assert_refused(
+        &mut check(&format!("other={file}")),
+        &["line 3", "zone other"],
+    );
+}
