@@ -3,7 +3,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use libc::{c_int, iovec, mmsghdr};
 use tokio::io::Interest;
@@ -55,8 +55,8 @@ impl Peer {
 
 /// Registers a socket for reading alone. tokio's own socket type also waits for room to write,
 /// which wakes the thread after every datagram sent.
-pub(crate) fn register(socket: UdpSocket) -> io::Result<AsyncFd<UdpSocket>> {
-    // SAFETY: a `UdpSocket` owns its descriptor, and no caller replaces it through `get_mut`.
+pub(crate) fn register<T: Into<OwnedFd> + AsRawFd>(socket: T) -> io::Result<AsyncFd<T>> {
+    // SAFETY: the type owns its descriptor, and no caller replaces it through `get_mut`.
     Ok(unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?)
 }
 

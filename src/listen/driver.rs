@@ -15,7 +15,7 @@ use crate::names::Overrides;
 use crate::panics::contain;
 use crate::resolver::{Action, Answer, Client, Event, Handled, Resolver, Summary, Ticket};
 use crate::routes::RouteTable;
-use crate::transport::Transport;
+use crate::transport::{Sockets, Transport};
 
 /// Takes a reply that came later to its client.
 type Recipient = Box<dyn FnOnce(Answer)>;
@@ -24,21 +24,21 @@ pub(super) struct Driver {
     resolver: RefCell<Resolver>,
     recipients: RefCell<HashMap<Ticket, Recipient>>,
     taps: RefCell<Vec<Tap>>,
-    transport: Rc<Transport>,
+    pub transport: Rc<Transport>,
     timer: RefCell<Pin<Box<Sleep>>>,
     /// Only ever brought forward. Ringing early now and then costs less than moving it each time.
     rings_at: Cell<Option<Instant>>,
 }
 
 impl Driver {
-    pub fn new(resolver: Resolver, routes: &RouteTable) -> Rc<Self> {
+    pub fn new(resolver: Resolver, udp: Sockets, routes: &RouteTable) -> Rc<Self> {
         Rc::new_cyclic(|driver: &Weak<Self>| {
             let driver = driver.clone();
             Self {
                 resolver: RefCell::new(resolver),
                 recipients: RefCell::default(),
                 taps: RefCell::default(),
-                transport: Transport::new(routes, move |socket, report| {
+                transport: Transport::new(udp, routes, move |socket, report| {
                     if let Some(driver) = driver.upgrade() {
                         driver.handle(Event::Upstream(socket, report));
                     }
@@ -117,6 +117,8 @@ impl Driver {
         while !self.resolver.borrow().is_idle() {
             sleep(Duration::from_millis(5)).await;
         }
+        // The last replies are sent by their listeners' tasks.
+        tokio::task::yield_now().await;
     }
 
     fn act(&self) {

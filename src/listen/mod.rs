@@ -32,6 +32,7 @@ use crate::names::Overrides;
 use crate::panics::supervise;
 use crate::resolver::{Budget, Event, Resolver, Summary};
 use crate::routes::RouteTable;
+use crate::transport::Sockets;
 use crate::zone::SharedZone;
 
 /// How long queries in flight get to finish at the end.
@@ -69,7 +70,7 @@ impl DnsThread {
                 let budget = Budget::new(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX));
                 let resolver =
                     Resolver::new(&settings, zone, budget, rand::make_rng(), metrics.clone());
-                let driver = Driver::new(resolver, &settings.routes);
+                let driver = Driver::new(resolver, Sockets::new()?, &settings.routes);
                 drop(settings);
                 let _tasks = start(listeners, &driver, budget, &metrics)?;
                 obey(&driver, received, standings).await;
@@ -139,6 +140,10 @@ fn start(
             udp::Socket::new(listener.udp, metrics.clone())?,
             driver.clone(),
         );
+        let sender = socket.clone();
+        tasks.spawn_local(
+            async move { supervise(async || sender.send_later_replies().await).await },
+        );
         tasks.spawn_local(async move { supervise(async || udp::serve(&socket, &own).await).await });
         let (socket, own, all) = (
             TcpListener::from_std(listener.tcp)?,
@@ -151,6 +156,8 @@ fn start(
     }
     let own = driver.clone();
     tasks.spawn_local(async move { supervise(async || own.keep_time().await).await });
+    let transport = driver.transport.clone();
+    tasks.spawn_local(async move { supervise(async || transport.receive_datagrams().await).await });
     Ok(tasks)
 }
 

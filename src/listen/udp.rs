@@ -1,6 +1,6 @@
 //! DNS over UDP, a batch at a time.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::UdpSocket;
 use std::ops::Range;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::io::unix::AsyncFd;
+use tokio::sync::Notify;
 use tracing::debug;
 
 use super::driver::Driver;
@@ -25,17 +26,25 @@ pub(super) struct Socket {
     udp: AsyncFd<UdpSocket>,
     /// The kernel's count of queries that found no room, when last read.
     overflows: Cell<u32>,
+    /// Replies that have had to wait, collected so that they go out together too.
+    later: RefCell<Batch>,
+    has_later: Notify,
     metrics: Arc<Metrics>,
+}
+
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    replies: Vec<(Peer, Range<usize>)>,
 }
 
 pub(super) async fn serve(socket: &Rc<Socket>, driver: &Driver) {
     let mut datagrams: Vec<_> = (0..BATCH).map(|_| Datagram::EMPTY).collect();
-    let mut bytes = Vec::new();
-    let mut replies: Vec<(usize, Range<usize>)> = Vec::with_capacity(BATCH);
+    let mut batch = Batch::default();
     // Waiting for a socket fails only while the runtime shuts down.
     while let Ok(received) = socket.receive(&mut datagrams).await {
         let now = Instant::now();
-        for (index, datagram) in datagrams[..received].iter().enumerate() {
+        for datagram in &datagrams[..received] {
             let client = Client {
                 address: datagram.peer.address(),
                 tcp: false,
@@ -44,22 +53,17 @@ pub(super) async fn serve(socket: &Rc<Socket>, driver: &Driver) {
                 let (socket, peer) = (socket.clone(), datagram.peer);
                 move |answer| socket.send_later(&peer, &answer)
             };
-            let start = bytes.len();
+            let start = batch.bytes.len();
             if let Handled::Replied =
-                driver.query(now, datagram.bytes(), client, &mut bytes, recipient)
+                driver.query(now, datagram.bytes(), client, &mut batch.bytes, recipient)
             {
-                replies.push((index, start..bytes.len()));
+                batch
+                    .replies
+                    .push((datagram.peer, start..batch.bytes.len()));
             }
         }
-        driver.finish(replies.len(), now);
-        socket.send(
-            replies
-                .iter()
-                .map(|(index, range)| (&datagrams[*index].peer, &bytes[range.clone()])),
-        );
-        replies.clear();
-        bytes.clear();
-        bytes.shrink_to(KEPT_CAPACITY);
+        driver.finish(batch.replies.len(), now);
+        socket.send(&mut batch);
         if received == BATCH {
             socket.count_overflows();
             // More is waiting, and so may be the upstreams' replies and the TCP clients.
@@ -74,6 +78,8 @@ impl Socket {
         Ok(Rc::new(Self {
             udp,
             overflows,
+            later: RefCell::default(),
+            has_later: Notify::new(),
             metrics,
         }))
     }
@@ -88,9 +94,23 @@ impl Socket {
     }
 
     fn send_later(&self, peer: &Peer, answer: &Answer) {
-        let mut bytes = Vec::with_capacity(256);
-        answer.render(&mut bytes);
-        self.send([(peer, &*bytes)].into_iter());
+        let batch = &mut *self.later.borrow_mut();
+        let start = batch.bytes.len();
+        answer.render(&mut batch.bytes);
+        batch.replies.push((*peer, start..batch.bytes.len()));
+        if batch.replies.len() == BATCH || batch.bytes.len() > KEPT_CAPACITY / 2 {
+            self.send(batch);
+        } else if batch.replies.len() == 1 {
+            self.has_later.notify_one();
+        }
+    }
+
+    /// Must run for as long as queries wait.
+    pub async fn send_later_replies(&self) {
+        loop {
+            self.has_later.notified().await;
+            self.send(&mut self.later.borrow_mut());
+        }
     }
 
     async fn receive(&self, datagrams: &mut [Datagram]) -> io::Result<usize> {
@@ -114,7 +134,10 @@ impl Socket {
         }
     }
 
-    fn send<'a>(&self, replies: impl ExactSizeIterator<Item = (&'a Peer, &'a [u8])> + Clone) {
+    /// Leaves the batch empty.
+    fn send(&self, batch: &mut Batch) {
+        let replies =
+            (batch.replies.iter()).map(|(peer, range)| (peer, &batch.bytes[range.clone()]));
         let mut done = 0;
         while done < replies.len() {
             // One client that cannot be reached does not cost the others their replies.
@@ -127,5 +150,8 @@ impl Socket {
                     1
                 });
         }
+        batch.replies.clear();
+        batch.bytes.clear();
+        batch.bytes.shrink_to(KEPT_CAPACITY);
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod stub;
 mod udp;
 
 use std::cell::RefCell;
+use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
@@ -15,29 +16,33 @@ use hickory_resolver::proto::op::SerialMessage;
 use tokio::task::{AbortHandle, spawn_local};
 
 use self::stream::Connector;
-use self::udp::Sockets;
+pub(crate) use self::udp::Sockets;
 use crate::resolver::{Fault, Order, Report, SocketId};
 use crate::routes::{Address, RouteTable};
 
 pub(crate) struct Transport {
-    open: RefCell<HashMap<SocketId, Open>>,
+    connections: RefCell<HashMap<SocketId, Connection>>,
     udp: Sockets,
     connector: RefCell<Rc<Connector>>,
     report: Box<dyn Fn(SocketId, Report)>,
 }
 
-struct Open {
+struct Connection {
     task: AbortHandle,
-    /// For a connection, once it is made.
+    /// Once it is made.
     writer: Option<(BufDnsStreamHandle, SocketAddr)>,
 }
 
 impl Transport {
     /// `report` is only called from tasks of their own, and may give new orders.
-    pub fn new(routes: &RouteTable, report: impl Fn(SocketId, Report) + 'static) -> Rc<Self> {
+    pub fn new(
+        udp: Sockets,
+        routes: &RouteTable,
+        report: impl Fn(SocketId, Report) + 'static,
+    ) -> Rc<Self> {
         Rc::new(Self {
-            open: RefCell::default(),
-            udp: Sockets::default(),
+            connections: RefCell::default(),
+            udp,
             connector: RefCell::new(Rc::new(Connector::new(routes))),
             report: Box::new(report),
         })
@@ -48,42 +53,46 @@ impl Transport {
     }
 
     pub fn carry_out(self: &Rc<Self>, order: Order) {
-        let mut open = self.open.borrow_mut();
-        let (socket, task) = match order {
-            Order::Send(socket, to, message) => {
-                (socket, spawn_local(self.clone().send(socket, to, message)))
+        let mut connections = self.connections.borrow_mut();
+        match order {
+            Order::Send(id, to, message) => {
+                if let Err(error) = self.udp.send(id, to, &message) {
+                    let transport = self.clone();
+                    spawn_local(async move { transport.report_datagram(id, Err(error)) });
+                }
             }
-            Order::Connect(socket, to) => (socket, spawn_local(self.clone().connect(socket, to))),
-            Order::Write(socket, message) => {
+            Order::Connect(id, to) => {
+                let task = spawn_local(self.clone().connect(id, to)).abort_handle();
+                connections.insert(id, Connection { task, writer: None });
+            }
+            Order::Write(id, message) => {
                 if let Some((writer, peer)) =
-                    open.get_mut(&socket).and_then(|it| it.writer.as_mut())
+                    connections.get_mut(&id).and_then(|it| it.writer.as_mut())
                 {
                     // This fails only on a connection that has ended, which its task reports.
                     _ = writer.send(SerialMessage::new(message, *peer));
                 }
-                return;
             }
-            Order::Close(socket) => {
-                return open.remove(&socket).iter().for_each(|it| it.task.abort());
+            Order::Close(id) => {
+                if !self.udp.close(id)
+                    && let Some(connection) = connections.remove(&id)
+                {
+                    connection.task.abort();
+                }
             }
-        };
-        open.insert(
-            socket,
-            Open {
-                task: task.abort_handle(),
-                writer: None,
-            },
-        );
+        }
     }
 
-    async fn send(self: Rc<Self>, id: SocketId, to: SocketAddr, message: Vec<u8>) {
-        let is_last = |reply: &[u8]| {
-            (self.report)(id, Report::Received(reply));
-            !self.open.borrow().contains_key(&id)
-        };
-        if let Err(error) = self.udp.ask(to, &message, is_last).await {
-            (self.report)(id, Report::Failed(Fault::Network(error.to_string())));
-        }
+    /// Must run for as long as there are orders.
+    pub async fn receive_datagrams(&self) {
+        self.udp
+            .receive(|id, read| self.report_datagram(id, read))
+            .await;
+    }
+
+    fn report_datagram(&self, id: SocketId, read: io::Result<&[u8]>) {
+        let failed = |error: io::Error| Report::Failed(Fault::Network(error.to_string()));
+        (self.report)(id, read.map_or_else(failed, Report::Received));
     }
 
     async fn connect(self: Rc<Self>, id: SocketId, to: Address) {
@@ -92,8 +101,8 @@ impl Transport {
             Ok(connection) => connection,
             Err(fault) => return (self.report)(id, Report::Failed(fault)),
         };
-        if let Some(open) = self.open.borrow_mut().get_mut(&id) {
-            open.writer = Some((writer, to.socket));
+        if let Some(connection) = self.connections.borrow_mut().get_mut(&id) {
+            connection.writer = Some((writer, to.socket));
         }
         (self.report)(id, Report::Connected);
         let why = loop {

@@ -2,94 +2,189 @@
 //!
 //! The kernel picks an unpredictable port, and behind a Service a new port gets a new choice of
 //! pod, where the old one would stay with a dead pod. Making and closing a socket is a quarter of
-//! what a forwarded query costs, so a socket gives up its port after use, and is kept.
+//! what a forwarded query costs, so a socket gives up its port after use, and is kept. All of them
+//! are in one epoll set, so that one task reads a whole batch of replies.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
+use foldhash::HashMap;
+use rustix::event::{Timespec, epoll};
 use socket2::{Domain, Socket, Type};
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use crate::resolver::SocketId;
 use crate::sys::{self, BATCH};
 
+/// After this many batches of replies, the listeners get a turn.
+const BATCHES_AT_ONCE: usize = 4;
+
+pub(crate) struct Sockets {
+    epoll: AsyncFd<OwnedFd>,
+    pool: RefCell<Pool>,
+    /// Linux frees the port of a socket that is disconnected. A sandbox's kernel might not.
+    kernel_frees_ports: OnceCell<bool>,
+}
+
 #[derive(Default)]
-pub(super) struct Sockets {
-    /// For IPv4 and IPv6. None has a port, so nothing can reach them.
-    spare: [RefCell<Vec<AsyncFd<UdpSocket>>>; 2],
-    buffer: RefCell<Vec<u8>>,
+struct Pool {
+    in_use: HashMap<RawFd, (SocketId, Kept)>,
+    descriptors: HashMap<SocketId, RawFd>,
+    /// These have given up their ports. What was sent to the old port must not pass for a reply
+    /// at a new one, so they wait until epoll has shown that they are empty.
+    unchecked: Vec<Kept>,
+    spare: Vec<Kept>,
+}
+
+struct Kept {
+    socket: UdpSocket,
+    is_ipv6: bool,
 }
 
 impl Sockets {
-    /// Sends a message, and shows each reply to `is_last` until that returns true.
-    pub async fn ask(
-        &self,
-        peer: SocketAddr,
-        message: &[u8],
-        is_last: impl Fn(&[u8]) -> bool,
-    ) -> io::Result<()> {
-        let spare = &self.spare[usize::from(peer.is_ipv6())];
-        let socket = spare.borrow_mut().pop().map_or_else(|| open(peer), Ok)?;
-        socket.get_ref().connect(peer)?;
-        socket.get_ref().send(message)?;
-        let receive = |socket: &UdpSocket| {
-            let mut buffer = self.buffer.borrow_mut();
-            if buffer.is_empty() {
-                *buffer = vec![0; u16::MAX.into()];
-            }
-            let len = socket.recv(&mut buffer)?;
-            Ok(is_last(&buffer[..len]))
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            epoll: sys::register(epoll::create(epoll::CreateFlags::CLOEXEC)?)?,
+            pool: RefCell::default(),
+            kernel_frees_ports: OnceCell::new(),
+        })
+    }
+
+    pub(super) fn send(&self, id: SocketId, peer: SocketAddr, message: &[u8]) -> io::Result<()> {
+        let mut pool = self.pool.borrow_mut();
+        let spare = (pool.spare.iter()).rposition(|kept| kept.is_ipv6 == peer.is_ipv6());
+        let kept = match spare {
+            Some(index) => pool.spare.swap_remove(index),
+            None => self.open(peer)?,
         };
-        while !socket
-            .async_io(Interest::READABLE | Interest::ERROR, receive)
-            .await?
-        {}
-        // It is closed unless it is as good as new.
-        if spare.borrow().len() < BATCH && gives_up_its_port(socket.get_ref()) && is_empty(&socket)
-        {
-            spare.borrow_mut().push(socket);
-        }
+        kept.socket.connect(peer)?;
+        kept.socket.send(message)?;
+        let descriptor = kept.socket.as_raw_fd();
+        pool.descriptors.insert(id, descriptor);
+        pool.in_use.insert(descriptor, (id, kept));
         Ok(())
+    }
+
+    /// Returns false if the id is not one of these.
+    pub(super) fn close(&self, id: SocketId) -> bool {
+        let mut pool = self.pool.borrow_mut();
+        let descriptor = pool.descriptors.remove(&id);
+        let Some((_, kept)) = descriptor.and_then(|it| pool.in_use.remove(&it)) else {
+            return false;
+        };
+        if pool.unchecked.len() + pool.spare.len() < BATCH && self.gives_up_its_port(&kept.socket) {
+            pool.unchecked.push(kept);
+        }
+        true
+    }
+
+    /// Reports every datagram and error. `report` may send and close.
+    pub(super) async fn receive(&self, mut report: impl FnMut(SocketId, io::Result<&[u8]>)) {
+        let mut buffer = vec![0; u16::MAX.into()];
+        // Waiting fails only while the runtime shuts down.
+        while let Ok(mut ready) = self.epoll.readable().await {
+            if (0..BATCHES_AT_ONCE).all(|_| self.receive_batch(&mut buffer, &mut report)) {
+                tokio::task::yield_now().await;
+            } else {
+                ready.clear_ready();
+            }
+        }
+    }
+
+    /// Returns false if there was nothing to read.
+    fn receive_batch(
+        &self,
+        buffer: &mut [u8],
+        report: &mut impl FnMut(SocketId, io::Result<&[u8]>),
+    ) -> bool {
+        let mut events = [MaybeUninit::uninit(); BATCH];
+        let at_once = Timespec::default();
+        let Ok((events, _)) = epoll::wait(&self.epoll, &mut events, Some(&at_once)) else {
+            return true;
+        };
+        if events.is_empty() {
+            let pool = &mut *self.pool.borrow_mut();
+            pool.spare.append(&mut pool.unchecked);
+        }
+        for event in &*events {
+            let read = (self.pool.borrow_mut()).read(event.data.u64() as RawFd, buffer);
+            match read {
+                Some((_, Err(error))) if error.kind() == ErrorKind::WouldBlock => {}
+                Some((id, read)) => report(id, read.map(|len| &buffer[..len])),
+                None => {}
+            }
+        }
+        !events.is_empty()
+    }
+
+    fn open(&self, peer: SocketAddr) -> io::Result<Kept> {
+        let socket = Socket::new(Domain::for_address(peer), Type::DGRAM.nonblocking(), None)?;
+        let descriptor = epoll::EventData::new_u64(socket.as_raw_fd() as u64);
+        epoll::add(&self.epoll, &socket, descriptor, epoll::EventFlags::IN)?;
+        Ok(Kept {
+            socket: socket.into(),
+            is_ipv6: peer.is_ipv6(),
+        })
+    }
+
+    fn gives_up_its_port(&self, socket: &UdpSocket) -> bool {
+        let has_no_port = || socket.local_addr().is_ok_and(|own| own.port() == 0);
+        rustix::net::connect_unspec(socket).is_ok()
+            && *self.kernel_frees_ports.get_or_init(has_no_port)
     }
 }
 
-fn open(peer: SocketAddr) -> io::Result<AsyncFd<UdpSocket>> {
-    sys::register(Socket::new(Domain::for_address(peer), Type::DGRAM.nonblocking(), None)?.into())
-}
-
-/// Linux frees the port of a socket that is disconnected. A sandbox's kernel might not.
-fn gives_up_its_port(socket: &UdpSocket) -> bool {
-    rustix::net::connect_unspec(socket).is_ok()
-        && socket.local_addr().is_ok_and(|own| own.port() == 0)
-}
-
-/// What was sent to the old port must not pass for a reply at the new one.
-fn is_empty(socket: &AsyncFd<UdpSocket>) -> bool {
-    let read = socket.try_io(Interest::READABLE, |socket| socket.recv(&mut []));
-    read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+impl Pool {
+    /// A socket that is not in use should be empty, and is closed.
+    fn read(
+        &mut self,
+        descriptor: RawFd,
+        buffer: &mut [u8],
+    ) -> Option<(SocketId, io::Result<usize>)> {
+        let Some((id, kept)) = self.in_use.get(&descriptor) else {
+            for unused in [&mut self.unchecked, &mut self.spare] {
+                unused.retain(|kept| kept.socket.as_raw_fd() != descriptor);
+            }
+            return None;
+        };
+        Some((*id, kept.socket.recv(buffer)))
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio::sync::Notify;
+
     use super::*;
 
-    /// Has the peer send this many replies, reads one, and returns how many sockets are kept.
+    /// Has the peer send this many replies, and reads one. Returns how many sockets are kept.
     async fn use_one(sockets: &Sockets, peer: &UdpSocket, replies: usize) -> usize {
-        let asking = sockets.ask(peer.local_addr().unwrap(), b"query", |reply| {
-            reply == b"reply"
+        let (id, is_done) = (SocketId(1), Notify::new());
+        sockets
+            .send(id, peer.local_addr().unwrap(), b"query")
+            .unwrap();
+        let (_, client) = peer.recv_from(&mut [0; 5]).unwrap();
+        (0..replies).for_each(|_| _ = peer.send_to(b"reply", client).unwrap());
+        let receiving = sockets.receive(|from, reply| {
+            assert_eq!((from, reply.unwrap()), (id, &b"reply"[..]));
+            assert!(sockets.close(id));
+            is_done.notify_one();
         });
-        let replying = async {
-            let (_, client) = peer.recv_from(&mut [0; 5]).unwrap();
-            (0..replies).for_each(|_| _ = peer.send_to(b"reply", client).unwrap());
-        };
-        tokio::join!(biased; asking, replying).0.unwrap();
-        sockets.spare[0].borrow().len()
+        tokio::select! {
+            () = receiving => unreachable!(),
+            () = is_done.notified() => sockets.pool.borrow().spare.len(),
+        }
     }
 
     #[tokio::test]
     async fn a_socket_is_used_again_unless_something_waits_in_it() {
-        let (sockets, peer) = (Sockets::default(), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (sockets, peer) = (
+            Sockets::new().unwrap(),
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+        );
         assert_eq!(use_one(&sockets, &peer, 1).await, 1);
         assert_eq!(use_one(&sockets, &peer, 1).await, 1);
         assert_eq!(use_one(&sockets, &peer, 2).await, 0);
