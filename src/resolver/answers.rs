@@ -126,7 +126,6 @@ impl Answers {
         if lookup.fetch.is_some() {
             upstreams.asked_since = upstreams.asked_since.min(lookup.arrived);
         }
-        let partial = upstreams.partial.as_ref();
         loop {
             let facts = Facts {
                 now,
@@ -137,7 +136,7 @@ impl Answers {
                 news: news.as_ref(),
                 cached,
                 upstreams: &upstreams,
-                partial_is_enough: partial.is_some_and(|it| limit.is_filled_by(&it.reply)),
+                limit,
                 over_tcp: lookup.client.tcp,
             };
             let step = match plan(&facts) {
@@ -145,10 +144,12 @@ impl Answers {
                     let lasts = match (&own, served.source, cached) {
                         (Some(Own::Final(_)), ..) => Lasts::UntilAChange,
                         (Some(Own::Doubted(..)), ..) => Lasts::NoTime,
-                        (_, Source::Cache, Some(cached)) => Lasts::For(
-                            cached.life,
-                            cached.usage.as_ref().map_or(Weak::new(), Rc::downgrade),
-                        ),
+                        (_, Source::Cache, Some(cached)) if !cached.reply.is_truncated() => {
+                            Lasts::For(
+                                cached.life,
+                                cached.usage.as_ref().map_or(Weak::new(), Rc::downgrade),
+                            )
+                        }
                         _ => Lasts::NoTime,
                     };
                     let served = self.reconciled(now, lookup, version, own, served);

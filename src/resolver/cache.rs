@@ -146,7 +146,9 @@ impl Cache {
 
     pub fn failure(&self, now: Instant, key: &[u8], over_tcp: bool) -> Option<Served> {
         let entry = self.entries.peek(key)?;
-        let failed = entry.failed.as_ref()?;
+        // A truncated reply is no failure for a UDP client.
+        let failed =
+            (entry.failed.as_ref()).filter(|it| over_tcp || !it.served.reply.is_truncated())?;
         // A client that has just been sent a part of the stale answer comes for the rest.
         let is_large = entry
             .fetched

@@ -124,7 +124,13 @@ impl Resolver {
             answers: Answers {
                 own: OwnNames::new(zone, settings.names.clone()),
                 cache: Cache::new(settings.cache_size, settings.max_stale, &metrics),
-                upstreams: Upstreams::new(routes, budget, random, metrics.clone()),
+                upstreams: Upstreams::new(
+                    routes,
+                    settings.rules.domain.clone(),
+                    budget,
+                    random,
+                    metrics.clone(),
+                ),
                 work: Work::default(),
                 schedule: Rc::default(),
                 search: settings.search.clone(),

@@ -12,7 +12,7 @@ use super::patience::{ALL_TRIES, ONE_TRY, TCP_FOLLOWS_WITHIN, WITH_SILENT_UPSTRE
 use super::question::Question;
 use super::upstreams::Outlook;
 use crate::metrics::Source;
-use crate::wire::{Age, Reply};
+use crate::wire::{Age, CLASSIC_PAYLOAD, Limit, Reply};
 use crate::zone::Basis;
 
 /// How long a refresh may take before the expired answer goes out (RFC 8767 §5).
@@ -40,8 +40,7 @@ pub(super) struct Facts<'a> {
     pub news: Option<&'a News>,
     pub cached: Option<&'a Fetched>,
     pub upstreams: &'a Outlook,
-    /// Whether a truncated reply would give this client all that it has room for.
-    pub partial_is_enough: bool,
+    pub limit: Limit,
     pub over_tcp: bool,
 }
 
@@ -87,7 +86,7 @@ pub(super) fn plan(facts: &Facts) -> Plan {
         return Plan::Serve(second_best.map_or_else(|| failure.clone(), |(served, _)| served));
     }
     let choices = [facts.partial(), second_best].into_iter().flatten();
-    let (served, due) = choices.min_by_key(|(_, due)| *due).unzip();
+    let (served, due) = choices.min_by_key(|(_, due)| facts.now.max(*due)).unzip();
     let due = due.unwrap_or_else(|| facts.hopeless_at());
     match due <= facts.now {
         true => Plan::ServeAndRefresh(served.unwrap_or_else(|| facts.no_reply())),
@@ -165,8 +164,11 @@ impl Facts<'_> {
     }
 
     /// Records are outdated once their Service changes. A miss cannot hide one that is held.
+    /// A part of a set does only for a client that has no room for more.
     fn still_concerned(&self) -> Option<&Fetched> {
-        (self.cached).filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))
+        (self.cached)
+            .filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))
+            .filter(|it| !it.reply.is_truncated() || self.limit.is_filled_by(&it.reply))
     }
 
     /// The newer of the expired reply and podnamed's own records, and when it goes out.
@@ -184,6 +186,10 @@ impl Facts<'_> {
             }
             None => (backup?.clone(), BACKUP_AFTER),
         };
+        let is_cut_short = served.reply.is_truncated() && !self.limit.is_filled_by(&served.reply);
+        if is_cut_short {
+            return Some((served, self.hopeless_at()));
+        }
         // An old miss could hide a new name, and a part of a set the rest, so those wait longer.
         let least = if self.is_negative(&served.reply) || served.reply.is_truncated() {
             ONE_TRY
@@ -191,7 +197,10 @@ impl Facts<'_> {
             least
         };
         let usual = (self.upstreams.usual).max(self.cached.map_or(Duration::ZERO, |it| it.took));
-        let due = self.upstreams.asked_since + least.max(2 * usual);
+        let since = (self.upstreams.asked_anew).map_or(self.upstreams.asked_since, |anew| {
+            anew.max(self.upstreams.asked_since)
+        });
+        let due = since + least.max(2 * usual);
         Some((served, self.or_when_silent(due.min(self.hopeless_at()))))
     }
 
@@ -202,8 +211,11 @@ impl Facts<'_> {
         let was_awaited = self.arrived <= partial.arrived;
         let age = Age::Seconds(partial.age(self.now).or(was_awaited.then_some(0))?);
         let (reply, source) = (partial.reply.clone(), Source::Upstream);
-        let due = if self.partial_is_enough {
+        let due = if self.limit.is_filled_by(&partial.reply) {
             self.now
+        } else if self.question.query.payload.unwrap_or(CLASSIC_PAYLOAD) > partial.offered {
+            // The reply to its own offer is still to come.
+            self.hopeless_at()
         } else {
             partial.rest_is_overdue + self.arrived.saturating_duration_since(partial.arrived)
         };

@@ -36,7 +36,8 @@ impl Answers {
             },
             age: Age::Seconds((now - arrived).as_secs() as u32),
         };
-        if !is_conclusive(found.reply.code()) || found.quality == Quality::Doubtful && has_records {
+        let is_answer = is_conclusive(found.reply.code()) && !found.reply.is_referral();
+        if !is_answer || found.quality == Quality::Doubtful && has_records {
             self.cache.set_failure(now, &question.key, served.clone());
             return Some(News::Failure(served));
         }

@@ -16,6 +16,8 @@ use hickory_proto::rr::Name;
 
 /// The client, the last six labels, and the whole name.
 const DEPTH: usize = 8;
+/// Beyond this, age does not tell a dead name from a slow one, and only numbers count.
+const SLOW: Duration = Duration::from_millis(500);
 
 /// A place in the tree. Each step is a hash of itself and all the steps before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +95,8 @@ impl<T: Copy> Branch<T> {
             }
         };
         // With the square root, a flood that has only just come still outweighs one slow name.
-        let own = holder.map_or(0, |holder| 1 + (holder.held_for.as_millis() as u64).isqrt());
+        let millis = |holder: &Holder<T>| holder.held_for.min(SLOW).as_millis() as u64;
+        let own = holder.map_or(0, |holder| 1 + millis(holder).isqrt());
         Self {
             weight: own + branches.iter().map(|branch| branch.weight).sum::<u64>(),
             holder: holder.map(|holder| holder.id),

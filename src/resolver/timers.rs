@@ -26,7 +26,7 @@ impl<K: Copy + Ord + Hash> Timers<K> {
         };
         if old != deadline {
             old.map(|old| self.in_order.remove(&(old, key)));
-            self.in_order.extend(deadline.map(|new| (new, key)));
+            deadline.map(|new| self.in_order.insert((new, key)));
         }
     }
 

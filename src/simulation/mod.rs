@@ -83,6 +83,80 @@ fn no_look_up_gets_worse() {
     );
 }
 
+#[test]
+fn rare_mixes_of_faults_get_no_worse() {
+    for (seed, what) in [
+        (
+            6374,
+            "a failed upstream is asked again while a later one is answering",
+        ),
+        (
+            7603,
+            "TCP is closed, and a client's larger offer is still out",
+        ),
+        (
+            9623,
+            "TCP is dropped, and a client offers more than the one before it",
+        ),
+        (
+            10_513,
+            "a fetch starts afresh just before a later upstream's reply",
+        ),
+        (
+            13_123,
+            "musl asks for a large set that only ever comes truncated",
+        ),
+        (
+            14_324,
+            "a truncated reply arrives as a stand-in's becomes due",
+        ),
+        (
+            16_896,
+            "a client has room for more than the truncated reply in the cache",
+        ),
+        (
+            18_042,
+            "a far upstream is back after its connections timed out",
+        ),
+        (
+            21_822,
+            "a slow, large set takes a second round trip over TCP",
+        ),
+        (24_991, "the second of three upstreams is slow"),
+        (
+            45_006,
+            "an upstream ignores the root, and its other names are slow",
+        ),
+        (48_825, "several kept connections have been closed"),
+        (53_387, "connection attempts from an outage are still open"),
+        (
+            57_172,
+            "a tcp:// upstream garbles EDNS, and a client without it joins",
+        ),
+        (
+            69_065,
+            "a client joins before the second upstream has been asked",
+        ),
+        (
+            70_855,
+            "a TCP client waits, and the upstream's TCP is closed",
+        ),
+        (95_898, "an outage ends while a slow name is out"),
+        (
+            96_702,
+            "a connection is refused while another question is queued again",
+        ),
+        (154_658, "a referral is all that was ever received"),
+        (
+            355_136,
+            "a fresh part of a set and an expired whole one are both at hand",
+        ),
+    ] {
+        println!("{what}");
+        check(&generate::scenario(seed));
+    }
+}
+
 /// Runs a scenario both ways, and returns the run through podnamed. Panics with a trace if that did worse.
 fn check(scenario: &Scenario) -> Run {
     let (direct, through) = (direct::run(scenario, false), sidecar::run(scenario, false));

@@ -28,8 +28,8 @@ pub struct Network<'a> {
     scenario: &'a Scenario,
     /// With `None` for a UDP socket.
     open: BTreeMap<SocketId, Option<Connection>>,
-    /// How many datagrams have gone to each upstream for a name, with EDNS and without.
-    tries: BTreeMap<String, [[u32; 2]; 3]>,
+    /// How many datagrams have gone to each upstream for a name, by the size that they offer.
+    tries: BTreeMap<String, BTreeMap<(usize, Option<u16>), u32>>,
     probes: u32,
     pub packets: Vec<Packet>,
     pub connections: usize,
@@ -75,8 +75,9 @@ impl<'a> Network<'a> {
                 let (upstream, asked) = (usize::from(to.port() - 1), Asked::read(&query));
                 let tries = match asked.is_probe {
                     true => &mut self.probes,
-                    false => &mut self.tries.entry(asked.name.clone()).or_default()[upstream]
-                        [usize::from(asked.payload.is_some())],
+                    false => (self.tries.entry(asked.name.clone()).or_default())
+                        .entry((upstream, asked.payload))
+                        .or_default(),
                 };
                 *tries += 1;
                 self.open.insert(socket, None);

@@ -55,12 +55,15 @@ pub(super) struct Connections {
     all: BTreeMap<SocketId, Connection>,
     /// Those from the least crowded domain and client come first.
     queue: BTreeMap<(usize, TryId), Request>,
-    ranks: BTreeMap<TryId, usize>,
+    /// Each one's rank, and since when it has been in the queue.
+    ranks: BTreeMap<TryId, (usize, Instant)>,
     /// Second tries, which only take a connection that has just shown that it works.
     second_tries: BTreeMap<TryId, Request>,
     last_reply: Option<Instant>,
     /// Once a firewall seems to drop TCP alone, truncated replies wait only `overdue_after` for it.
-    connect_timed_out: bool,
+    is_firewalled: bool,
+    /// Without that, a connection that times out shows an outage rather than a firewall.
+    pub heard_over_udp: Option<Instant>,
     /// That of the last request.
     overdue_after: Duration,
     pub next_timer: Option<Instant>,
@@ -75,7 +78,8 @@ impl Connections {
             ranks: BTreeMap::new(),
             second_tries: BTreeMap::new(),
             last_reply: None,
-            connect_timed_out: false,
+            is_firewalled: false,
+            heard_over_udp: None,
             overdue_after: CONNECT_TIMEOUT,
             next_timer: None,
         }
@@ -99,15 +103,18 @@ impl Connections {
             if matches!(purpose, Purpose::Replaces(_)) {
                 self.close_where(out, |connection| matches!(connection.state, State::Idle));
             }
-            self.enqueue(request, out);
+            self.enqueue(now, request, out);
+            // The attempts that are under way may have met an outage that is over.
+            let is_first = matches!(purpose, Purpose::FirstTry) && self.freshest_idle().is_none();
+            if is_first && self.queue.len() <= self.connecting() && self.has_room(out) {
+                self.connect(now, out);
+            }
         }
         self.dispatch(now, out);
     }
 
     pub fn cancel(&mut self, now: Instant, id: TryId, out: &mut Outbox) {
-        self.ranks
-            .remove(&id)
-            .map(|rank| self.queue.remove(&(rank, id)));
+        self.take_queued(id);
         self.second_tries.remove(&id);
         for connection in self.all.values_mut() {
             if let State::Busy(request) = &connection.state
@@ -123,7 +130,7 @@ impl Connections {
     }
 
     pub fn connected(&mut self, now: Instant, socket: SocketId, out: &mut Outbox) {
-        self.connect_timed_out = false;
+        self.is_firewalled = false;
         if let Some(connection) = self.all.get_mut(&socket) {
             connection.enter(now, State::Idle);
         }
@@ -155,15 +162,21 @@ impl Connections {
             return;
         };
         let is_unserved = self.queue.len() > self.connecting();
+        let longest = self.ranks.iter().min_by_key(|(_, (_, since))| *since);
+        let longest = longest.filter(|(_, (_, since))| is_unserved || *since <= connection.since);
+        let longest = longest.map(|(&id, _)| id);
         let lost = match connection.state {
-            // A server may close a kept connection at any time, which is no failure.
+            // A server may close a kept connection at any time, which is no failure. The others
+            // that are kept may be closed too, and each would cost a round trip to find out.
             State::Busy(request) if connection.has_replied => {
-                self.enqueue(request, out);
+                self.close_where(out, |connection| matches!(connection.state, State::Idle));
+                self.enqueue(now, request, out);
                 None
             }
             State::Busy(request) => Some(request),
-            State::Connecting if is_unserved => self.dequeue(),
-            State::Idle | State::Connecting | State::Draining(_) => None,
+            // The attempt was for the question that has waited longest, if that was there by then.
+            State::Connecting => longest.and_then(|id| self.take_queued(id)),
+            State::Idle | State::Draining(_) => None,
         };
         out.failed.extend(lost.map(|request| (request.id, fault)));
         self.dispatch(now, out);
@@ -172,9 +185,13 @@ impl Connections {
     pub fn handle_timer(&mut self, now: Instant, out: &mut Outbox) {
         let expired =
             (self.all.iter()).filter(|(_, it)| self.deadline(it).is_some_and(|at| at <= now));
-        let expired = expired.map(|(&socket, it)| (socket, matches!(it.state, State::Connecting)));
-        for (socket, was_connecting) in Vec::from_iter(expired) {
-            self.connect_timed_out |= was_connecting;
+        let is_firewalled = |connection: &Connection| {
+            matches!(connection.state, State::Connecting)
+                && self.heard_over_udp >= Some(connection.since)
+        };
+        let expired = expired.map(|(&socket, it)| (socket, is_firewalled(it)));
+        for (socket, is_firewalled) in Vec::from_iter(expired) {
+            self.is_firewalled |= is_firewalled;
             self.failed(
                 now,
                 socket,
@@ -189,13 +206,13 @@ impl Connections {
         self.close_where(out, |_| true);
     }
 
-    fn enqueue(&mut self, request: Request, out: &Outbox) {
+    fn enqueue(&mut self, now: Instant, request: Request, out: &Outbox) {
         let rank = if self.has_room(out) {
             0
         } else {
             self.crowding(&request.path)
         };
-        self.ranks.insert(request.id, rank);
+        self.ranks.insert(request.id, (rank, now));
         self.queue.insert((rank, request.id), request);
     }
 
@@ -209,6 +226,11 @@ impl Connections {
             (count + 1, sum + other.path.closeness(path))
         });
         100 * sum / count
+    }
+
+    fn take_queued(&mut self, id: TryId) -> Option<Request> {
+        let (rank, _) = self.ranks.remove(&id)?;
+        self.queue.remove(&(rank, id))
     }
 
     fn dequeue(&mut self) -> Option<Request> {
@@ -232,19 +254,7 @@ impl Connections {
         }
         let mut lacking = self.queue.len().saturating_sub(self.connecting());
         while lacking > 0 && (self.has_room(out) || self.make_room(now, out)) {
-            let socket = out.new_id();
-            out.connection_bytes -= self.bytes_each();
-            out.orders
-                .push_back(Order::Connect(socket, self.address.clone()));
-            let (state, since) = (State::Connecting, now);
-            self.all.insert(
-                socket,
-                Connection {
-                    state,
-                    since,
-                    has_replied: false,
-                },
-            );
+            self.connect(now, out);
             lacking -= 1;
         }
         let overdue = self
@@ -257,6 +267,18 @@ impl Connections {
         self.next_timer = deadlines
             .chain(overdue.filter(|&at| lacking > 0 && at > now))
             .min();
+    }
+
+    fn connect(&mut self, now: Instant, out: &mut Outbox) {
+        let socket = out.new_id();
+        out.connection_bytes -= self.bytes_each();
+        (out.orders).push_back(Order::Connect(socket, self.address.clone()));
+        let connection = Connection {
+            state: State::Connecting,
+            since: now,
+            has_replied: false,
+        };
+        self.all.insert(socket, connection);
     }
 
     /// Gives up a connection that nobody waits on, or else the one that weighs most, if that is
@@ -287,7 +309,7 @@ impl Connections {
         match state {
             State::Busy(request) if now < since + request.overdue_after => {
                 let rank = self.crowding(&request.path);
-                self.ranks.insert(request.id, rank);
+                self.ranks.insert(request.id, (rank, now));
                 self.queue.insert((rank, request.id), request);
             }
             State::Busy(request) => out.failed.push_back((request.id, Fault::Displaced)),
@@ -309,9 +331,8 @@ impl Connections {
     }
 
     fn deadline(&self, connection: &Connection) -> Option<Instant> {
-        let is_firewalled = self.connect_timed_out && self.address.protocol == Protocol::Udp;
         let timeout = match connection.state {
-            State::Connecting if is_firewalled => self.overdue_after.min(CONNECT_TIMEOUT),
+            State::Connecting if self.is_firewalled => self.overdue_after.min(CONNECT_TIMEOUT),
             State::Connecting => CONNECT_TIMEOUT,
             State::Idle => IDLE_TIMEOUT,
             State::Draining(_) => DRAIN_TIMEOUT,

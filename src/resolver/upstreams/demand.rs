@@ -55,6 +55,14 @@ impl Demand {
         self.over_tcp |= client.tcp;
     }
 
+    /// Whether no client has asked in this way yet.
+    pub fn lacks_offer_of(&self, question: &Question) -> bool {
+        match question.query.payload {
+            None => !self.offers.without_edns,
+            payload => payload > self.offers.edns,
+        }
+    }
+
     /// EDNS only if the client speaks it, since some upstreams drop it.
     pub fn payload(&self) -> Option<u16> {
         self.question

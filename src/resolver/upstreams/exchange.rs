@@ -13,7 +13,7 @@ use super::upstream::Upstream;
 use crate::resolver::patience::{ALL_TRIES, LATER_TRY, ONE_TRY, WITH_SILENT_UPSTREAMS};
 use crate::resolver::sockets::Fault;
 use crate::routes::Protocol;
-use crate::wire::{Reply, SAFE_PAYLOAD};
+use crate::wire::{CLASSIC_PAYLOAD, Reply, SAFE_PAYLOAD};
 
 /// A working upstream that is slow about one name gets this long before a later one stands in.
 const SLOW_NAME: Duration = Duration::from_secs(1);
@@ -47,6 +47,8 @@ pub(super) struct Exchange {
     pub last_sent: Instant,
     /// A client has asked again. Directly that would have been a packet, so it pays for one.
     pub is_paid_for: bool,
+    /// It has failed the question, so later upstreams do not wait while it is asked again.
+    pub is_second_chance: bool,
     progress: Progress,
 }
 
@@ -56,7 +58,12 @@ struct Progress {
     datagrams: u32,
     /// How many tries have gone over a connection, and when the last did.
     streamed: Option<(u32, Instant)>,
+    has_streamed_without_edns: bool,
     needs_stream: bool,
+    /// Over UDP, no offer up to this size can bring the answer.
+    too_small: u16,
+    /// How long the last truncated reply took.
+    took: Duration,
     refuses_edns: bool,
     /// A try has failed, and the others get until then.
     failing: Option<(Instant, Failure)>,
@@ -73,26 +80,41 @@ impl Exchange {
             patience: if is_first { ONE_TRY } else { LATER_TRY },
             last_sent: now,
             is_paid_for: false,
+            is_second_chance: false,
             progress: Progress::default(),
         }
     }
 
     /// `is_large` if an earlier upstream has truncated its reply.
     pub fn begin(&mut self, now: Instant, upstream: &Upstream, is_large: bool) {
-        let needs_stream = upstream.address.protocol != Protocol::Udp || is_large;
+        let has_udp = upstream.address.protocol == Protocol::Udp;
         (self.state, self.began, self.is_paid_for) = (State::Waiting, now, false);
         self.progress = Progress {
-            needs_stream,
+            needs_stream: !has_udp || is_large,
+            too_small: if has_udp { 0 } else { u16::MAX },
             ..Progress::default()
         };
+    }
+
+    pub fn has_replied(&self) -> bool {
+        matches!(self.state, State::Replied(..))
     }
 
     pub fn is_waiting(&self) -> bool {
         matches!(self.state, State::Waiting)
     }
 
-    pub fn has_rested(&self, now: Instant) -> bool {
-        matches!(self.state, State::Failed) && now >= self.last_sent + FAILURE_KEPT
+    /// Whether it has failed, and a new client could fare better.
+    pub fn deserves_another_try(&self, now: Instant, demand: &Demand) -> bool {
+        let was_too_large = self.progress.too_small > 0;
+        matches!(self.state, State::Failed)
+            && (now >= self.last_sent + FAILURE_KEPT || was_too_large && self.may_fit_udp(demand))
+    }
+
+    /// Whether some client has offered a size that the upstream has not truncated.
+    fn may_fit_udp(&self, demand: &Demand) -> bool {
+        let edns = demand.offers.edns.filter(|_| !self.progress.refuses_edns);
+        edns.unwrap_or(CLASSIC_PAYLOAD) > self.progress.too_small
     }
 
     /// Sends whatever is due and needs no allowance. Returns when to call again.
@@ -107,6 +129,8 @@ impl Exchange {
         let may_drop_udp = health.may_drop_udp;
         if tries.upstreams[self.upstream].address.protocol == Protocol::Udp {
             self.send_missing_offers(now, demand, tries);
+        } else if demand.offers.without_edns && !self.progress.has_streamed_without_edns {
+            self.send_over_stream(now, demand, tries, false);
         }
         // A TCP client would have lost nothing, so it gets its own transport once UDP is overdue.
         let is_there = tries.upstreams[self.upstream]
@@ -123,17 +147,21 @@ impl Exchange {
                 self.send_over_stream(now, demand, tries, self.progress.streamed.is_some());
             }
         }
-        if self.progress.needs_stream {
-            return self.stream_due(timeout);
+        let stream_due = self
+            .stream_due(timeout)
+            .filter(|_| self.progress.needs_stream);
+        if !self.may_fit_udp(demand) {
+            return stream_due;
         }
         // The gaps grow, so a dead name that is asked for all the time costs few packets.
         let due = self.last_sent + ((self.last_sent - self.began) / 2).clamp(timeout, MAX_TIMEOUT);
         if self.is_paid_for && due <= now {
-            self.retry(now, demand, tries);
+            self.retry_with(demand.payload(), now, demand, tries);
         }
         let moments = [
             self.is_paid_for.then_some(due),
             tcp_due.filter(|&due| due > now),
+            stream_due.filter(|&due| due > now),
         ];
         moments.into_iter().flatten().min()
     }
@@ -159,7 +187,7 @@ impl Exchange {
     fn stream_due(&self, timeout: Duration) -> Option<Instant> {
         match self.progress.streamed {
             None => Some(self.began),
-            Some(_) if self.progress.failing.is_some() => None,
+            Some(_) if self.is_failing() => None,
             Some((1, last)) => Some(last + timeout.max(SECOND_CONNECTION_AFTER)),
             Some((_, last)) => self.is_paid_for.then_some(last + FURTHER_CONNECTION_AFTER),
         }
@@ -170,15 +198,30 @@ impl Exchange {
         let timeout = tries.upstreams[self.upstream]
             .health
             .timeout(demand.question.names);
-        self.is_waiting() && !self.progress.needs_stream && now >= self.last_sent + timeout
+        self.is_waiting() && self.may_fit_udp(demand) && now >= self.last_sent + timeout
     }
 
     /// The client's own way twice, as it would, and then a more modest one every other time.
     pub fn retry(&mut self, now: Instant, demand: &Demand, tries: &mut Tries) {
         let payload = match self.progress.datagrams {
-            _ if self.progress.refuses_edns => None,
             sent if sent >= 2 && sent % 2 == 0 => demand.modest_payload(),
             _ => demand.payload(),
+        };
+        self.retry_with(payload, now, demand, tries);
+    }
+
+    /// Offers another size where that one is known not to work.
+    fn retry_with(
+        &mut self,
+        payload: Option<u16>,
+        now: Instant,
+        demand: &Demand,
+        tries: &mut Tries,
+    ) {
+        let payload = match payload.unwrap_or(CLASSIC_PAYLOAD) {
+            _ if self.progress.refuses_edns => None,
+            size if size <= self.progress.too_small => demand.offers.edns,
+            _ => payload,
         };
         self.send(now, demand, tries, Form::udp(payload), true);
     }
@@ -227,6 +270,7 @@ impl Exchange {
         } else {
             let earlier = self.progress.streamed.map_or(0, |(count, _)| count);
             self.progress.streamed = Some((earlier + 1, now));
+            self.progress.has_streamed_without_edns |= form.payload.is_none();
         }
     }
 
@@ -245,7 +289,13 @@ impl Exchange {
         {
             tries.close(now, id);
         }
-        if let Some((_, why)) = self.progress.failing.take_if(|(until, _)| now >= *until) {
+        // Whatever has become of the stream, a client's larger offer may still bring the answer.
+        let may_fail = !(self.progress.needs_stream && self.may_fit_udp(demand));
+        if let Some((_, why)) = self
+            .progress
+            .failing
+            .take_if(|(until, _)| may_fail && now >= *until)
+        {
             self.end(now, demand, tries, Some(&why));
             return None;
         }
@@ -283,7 +333,10 @@ impl Exchange {
     /// When a later upstream is asked, and its records count.
     pub fn stand_in_at(&self, demand: &Demand, upstream: &Upstream) -> Instant {
         let names = demand.question.names;
-        let slow = self.began + SLOW_NAME.max(2 * upstream.health.usual(names)).min(ONE_TRY);
+        let slow = self.began
+            + SLOW_NAME
+                .max(2 * upstream.health.usual(names))
+                .min(self.patience);
         // A handshake that is going to fail must not lose the race to plain DNS.
         let is_unverified =
             matches!(upstream.address.protocol, Protocol::Tls(_)) && upstream.is_verified.is_none();
@@ -291,10 +344,14 @@ impl Exchange {
             .health
             .unresponsive_at(names)
             .filter(|_| !is_unverified);
-        match self.progress.failing {
-            Some(_) => self.began,
-            None => unresponsive.map_or(slow, |unresponsive| unresponsive.min(slow)),
+        match self.is_failing() {
+            true => self.began,
+            false => unresponsive.map_or(slow, |unresponsive| unresponsive.min(slow)),
         }
+    }
+
+    fn is_failing(&self) -> bool {
+        self.progress.failing.is_some()
     }
 
     /// When a later upstream's miss counts. This one may know private names, and surely does if
@@ -317,8 +374,13 @@ impl Exchange {
         self.progress.offered = Offers::default();
     }
 
-    pub fn switch_to_stream(&mut self) {
+    /// The reply to this try was truncated. Returns whether that is news.
+    pub fn switch_to_stream(&mut self, now: Instant, truncated: &OpenTry) -> bool {
+        let (size, before) = (truncated.what.form.size(), self.progress.too_small);
         self.progress.needs_stream = true;
+        self.progress.too_small = before.max(size);
+        self.progress.took = now - truncated.sent;
+        size > before
     }
 
     /// Asks again without EDNS, which some upstreams refuse or garble. Returns false if the try
@@ -360,22 +422,28 @@ impl Exchange {
     ) {
         let may_be_one_pod = is_last && matches!(why, Failure::Fault(_));
         let over_udp = failed.what.form.over_udp;
-        let timeout = tries.upstreams[self.upstream]
-            .health
-            .timeout(failed.what.question.names);
         let is_streamed = |id| {
             tries
                 .open
                 .get(id)
                 .is_some_and(|open| !open.what.form.over_udp)
         };
+        let has_stream = self.open.iter().any(|(id, _)| is_streamed(id));
+        let is_larger = |(id, _): &(TryId, Instant)| {
+            (tries.open.get(id)).is_some_and(|open| open.what.form.size() > self.progress.too_small)
+        };
         let until = match self.open.first() {
             None => now,
-            // An extra way of asking has failed, and the main one goes on.
-            _ if self.progress.needs_stream && over_udp => return,
-            _ if self.progress.needs_stream && !self.open.iter().any(|(id, _)| is_streamed(id)) => {
-                self.last_sent + timeout
+            _ if self.progress.needs_stream && over_udp => return self.go_on_over_tcp(why),
+            _ if self.progress.needs_stream && !has_stream && !self.open.iter().any(is_larger) => {
+                now
             }
+            _ if self.progress.needs_stream && !has_stream => {
+                // The try with EDNS that went out beside the stream gets its time.
+                let health = &tries.upstreams[self.upstream].health;
+                self.last_sent + self.progress.took + health.timeout(failed.what.question.names)
+            }
+            // An extra way of asking has failed, and the main one goes on.
             _ if !self.progress.needs_stream && !over_udp => return,
             // A rate limit may refuse a retry while the first try is still being answered.
             Some((oldest, _)) if *oldest < id || may_be_one_pod => {
@@ -386,14 +454,15 @@ impl Exchange {
         self.progress.failing = Some((until, why));
     }
 
-    /// Its UDP port is closed, which a TCP client would not have noticed. The next upstream is
-    /// asked meanwhile.
+    /// UDP has failed, which a TCP client would not have noticed. The next upstream is asked
+    /// meanwhile.
     pub fn go_on_over_tcp(&mut self, why: Failure) {
-        self.progress.needs_stream = true;
-        self.progress.failing = Some((self.began + ALL_TRIES, why));
+        (self.progress.needs_stream, self.progress.too_small) = (true, u16::MAX);
+        (self.progress.failing).get_or_insert((self.began + ALL_TRIES, why));
     }
 
     pub fn fail_now(&mut self, now: Instant, why: Failure) {
+        self.progress.too_small = u16::MAX;
         self.progress.failing = Some((now, why));
     }
 

@@ -46,7 +46,7 @@ impl Health {
     }
 
     pub fn usual(&self, names: Names) -> Duration {
-        self.estimates[names as usize].usual()
+        (self.estimates[names as usize].usual()).max(self.quickest.unwrap_or_default())
     }
 
     pub fn heard_since(&self, moment: Instant) -> Option<Instant> {

@@ -67,12 +67,19 @@ pub(super) struct Upstreams {
 }
 
 impl Upstreams {
-    pub fn new(table: RouteTable, budget: Budget, random: StdRng, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        table: RouteTable,
+        cluster_domain: Name,
+        budget: Budget,
+        random: StdRng,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let mut tries = Tries {
             upstreams: Vec::new(),
             open: HashMap::default(),
             out: Outbox::new(budget.upstream_connections),
             random,
+            cluster_domain,
         };
         Self {
             routes: Self::routes(table, Vec::new(), &mut tries, &metrics),
@@ -188,6 +195,10 @@ impl Upstreams {
             usual: working.map_or(Duration::ZERO, |health| health.usual(question.names)),
             silent_at: healths()
                 .try_fold(now, |latest, health| Some(latest.max(health.silent_at()?))),
+            asked_anew: fetch.and_then(|fetch| match fetch.demand.lacks_offer_of(question) {
+                true => Some(now),
+                false => fetch.asked_anew,
+            }),
             partial: fetch.and_then(|fetch| fetch.partial.clone()),
         }
     }
@@ -324,6 +335,7 @@ impl Upstreams {
         let names = what.fetch.map(|_| what.question.names);
         upstream.health.replied(now, sent.sent, names);
         if what.form.over_udp {
+            upstream.connections.heard_over_udp = Some(now);
             upstream
                 .health
                 .replied_over_udp(now, what.form.payload.is_some());

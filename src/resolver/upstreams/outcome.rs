@@ -11,6 +11,8 @@ use crate::wire::Reply;
 pub(in crate::resolver) struct Outlook {
     /// Since when it has been out, or now.
     pub asked_since: Instant,
+    /// When it was last put in another way, or again after an outage.
+    pub asked_anew: Option<Instant>,
     pub usual: Duration,
     /// When all of them will have proved silent, if all are in doubt.
     pub silent_at: Option<Instant>,
@@ -21,6 +23,8 @@ pub(in crate::resolver) struct Outlook {
 #[derive(Clone)]
 pub(in crate::resolver) struct Partial {
     pub reply: Rc<Reply>,
+    /// The size that its query offered.
+    pub offered: u16,
     pub arrived: Instant,
     pub rest_is_overdue: Instant,
 }

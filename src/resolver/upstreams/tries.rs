@@ -17,7 +17,7 @@ use crate::resolver::question::{Names, Question};
 use crate::resolver::shares::Path;
 use crate::resolver::sockets::Order;
 use crate::routes::Protocol;
-use crate::wire::Query;
+use crate::wire::{CLASSIC_PAYLOAD, Query};
 
 const MAX_OPEN_PROBES: usize = 5;
 /// A question keeps its connection for at least this long, however many others want one.
@@ -43,6 +43,11 @@ impl Form {
     pub fn stream(payload: Option<u16>) -> Self {
         let over_udp = false;
         Self { over_udp, payload }
+    }
+
+    /// The largest reply that it allows over UDP.
+    pub fn size(self) -> u16 {
+        self.payload.unwrap_or(CLASSIC_PAYLOAD)
     }
 }
 
@@ -70,6 +75,7 @@ pub(super) struct Tries {
     pub open: HashMap<TryId, OpenTry>,
     pub out: Outbox,
     pub random: StdRng,
+    pub cluster_domain: Name,
 }
 
 impl Tries {
@@ -114,20 +120,33 @@ impl Tries {
         }
     }
 
-    /// Asks in turn for the root, and for what the upstream last answered. It has both at hand.
+    /// Asks in turn for the root, for what the upstream last answered, and for the cluster domain.
+    /// A server that cannot reach the root has one of the others at hand.
     pub fn probe_health(&mut self, now: Instant, upstream: usize, earlier_probes: u32) {
-        let known = self.upstreams[upstream].last_answered.as_ref();
-        let probe = match known.filter(|_| earlier_probes % 2 == 1) {
-            Some(known) => Question::new(
-                known.query.without_recursion(),
-                known.name.clone(),
-                known.names,
-            ),
-            None => Question::new(Query::about_root(), Name::root(), Names::Outside),
-        };
+        let root = Query::about_root();
+        let (query, name, names) =
+            match (earlier_probes % 3, &self.upstreams[upstream].last_answered) {
+                (0, _) => (root, Name::root(), Names::Outside),
+                (1, Some(known)) => (
+                    known.query.without_recursion(),
+                    known.name.clone(),
+                    known.names,
+                ),
+                _ => {
+                    let query = root.about(&self.cluster_domain).without_recursion();
+                    (query, self.cluster_domain.clone(), Names::Cluster)
+                }
+            };
+        let probe = Question::new(query, name, names);
         // A TCP client that waits may be served by an upstream whose UDP is blocked.
-        let over_tcp = earlier_probes > 0 && self.upstreams[upstream].health.take_tcp_probe();
-        self.probe(now, upstream, probe, over_tcp);
+        let Upstream {
+            health, address, ..
+        } = &mut self.upstreams[upstream];
+        let has_udp = address.protocol == Protocol::Udp && !health.may_drop_udp;
+        if earlier_probes > 0 && health.take_tcp_probe() && has_udp {
+            self.probe(now, upstream, probe.clone(), true);
+        }
+        self.probe(now, upstream, probe, false);
     }
 
     pub fn probe(&mut self, now: Instant, index: usize, question: Rc<Question>, over_tcp: bool) {

@@ -52,6 +52,9 @@ pub(super) struct Fetch {
     /// What goes out if every upstream fails.
     last_resort: Option<Found>,
     echoes: u8,
+    /// When it was last put in another way, or again after an outage. The time before that does not
+    /// show that the upstream is slow.
+    pub asked_anew: Option<Instant>,
 }
 
 impl Fetch {
@@ -71,23 +74,21 @@ impl Fetch {
             partial: None,
             last_resort: None,
             echoes: 0,
+            asked_anew: None,
         }
     }
 
     pub fn is_cold(&self, now: Instant) -> bool {
         self.exchanges.iter().all(|exchange| {
-            !matches!(exchange.state, State::Replied(..))
-                && now > exchange.last_sent + GOES_COLD_AFTER
+            let is_asked = matches!(exchange.state, State::Waiting | State::Failed);
+            is_asked && now > exchange.last_sent + GOES_COLD_AFTER
         })
     }
 
     /// Directly, a new client would ask an upstream that has failed again.
     pub fn has_another_chance(&self, now: Instant) -> bool {
-        let has_reply = self
-            .exchanges
-            .iter()
-            .any(|it| matches!(it.state, State::Replied(..)));
-        !has_reply && self.exchanges.iter().any(|it| it.has_rested(now))
+        let deserves_one = |it: &Exchange| it.deserves_another_try(now, &self.demand);
+        !self.exchanges.iter().any(Exchange::has_replied) && self.exchanges.iter().any(deserves_one)
     }
 
     /// Without its tries.
@@ -109,18 +110,25 @@ impl Fetch {
 
     /// Another client has the same question, or the same client asks again.
     pub fn join(&mut self, now: Instant, question: &Rc<Question>, client: Client) {
+        if self.demand.lacks_offer_of(question) {
+            self.asked_anew = Some(now);
+        }
         self.demand.add(now, question, client);
         let is_cold = self.is_cold(now);
         if is_cold {
             (self.began, self.retry_gap, self.echoes) = (now, Duration::ZERO, 0);
-            self.partial = None;
+            (self.partial, self.is_large) = (None, false);
         }
         if is_cold || self.has_another_chance(now) {
-            let may_do_better = |it: &&mut Exchange| is_cold || it.has_rested(now);
-            self.exchanges
-                .iter_mut()
-                .filter(may_do_better)
-                .for_each(|it| it.state = State::Unasked);
+            let mut is_later_one_asked = false;
+            for exchange in self.exchanges.iter_mut().rev() {
+                let was_waiting = exchange.is_waiting();
+                if is_cold || exchange.deserves_another_try(now, &self.demand) {
+                    exchange.state = State::Unasked;
+                    exchange.is_second_chance = is_later_one_asked && !is_cold;
+                }
+                is_later_one_asked |= was_waiting;
+            }
         }
         if !client.tcp
             && self
@@ -141,10 +149,12 @@ impl Fetch {
     /// An upstream that was silent is back, so a client that still waits gets one more try there.
     pub fn upstream_is_back(&mut self, now: Instant, upstream: usize) -> bool {
         let is_wanted = now < self.demand.last_asked + ONE_TRY;
-        let exchange = self.exchange_at(upstream).filter(|_| is_wanted);
-        exchange
-            .map(|exchange| exchange.is_paid_for = true)
-            .is_some()
+        let Some(exchange) = self.exchange_at(upstream).filter(|_| is_wanted) else {
+            return false;
+        };
+        exchange.is_paid_for = true;
+        self.asked_anew = Some(now);
+        true
     }
 
     pub fn loop_proven(&mut self, cx: &mut Context, upstream: usize) {
@@ -205,10 +215,12 @@ impl Fetch {
                     self.retry_gap = self.retry_gap.max(timeout);
                     self.next_retry = now + timeout;
                 }
-                State::Replied(reply, _) => {
+                State::Replied(reply, (arrived, took)) => {
+                    // Earlier upstreams have had their time if the fetch has started afresh since.
+                    let is_late = *arrived < self.began + *took;
                     let is_miss = reply.is_negative(&self.demand.question.query);
                     match if is_miss { miss_counts_at } else { stand_in_at } {
-                        counts_at if now < counts_at => wake_at(Some(counts_at)),
+                        counts_at if now < counts_at && !is_late => wake_at(Some(counts_at)),
                         _ => self.accept(cx, index),
                     }
                     break;
@@ -218,10 +230,10 @@ impl Fetch {
             if exchange.is_waiting() {
                 wake_at(exchange.watch(now, &self.demand, cx.tries, index + 1 < count));
             }
-            if exchange.is_waiting() {
-                if !self.is_answered {
-                    wake_at(exchange.send_due(now, &self.demand, cx.tries));
-                }
+            if exchange.is_waiting() && !self.is_answered {
+                wake_at(exchange.send_due(now, &self.demand, cx.tries));
+            }
+            if exchange.is_waiting() && !exchange.is_second_chance {
                 let upstream = &cx.tries.upstreams[exchange.upstream];
                 stand_in_at = stand_in_at.max(exchange.stand_in_at(&self.demand, upstream));
                 miss_counts_at =
@@ -245,7 +257,7 @@ impl Fetch {
         let is_in_doubt =
             |it: &Exchange| cx.tries.upstreams[it.upstream].health.silent_at().is_some();
         let overdue = (self.exchanges.iter_mut())
-            .take_while(|exchange| !matches!(exchange.state, State::Replied(..)))
+            .take_while(|exchange| !exchange.has_replied())
             .filter(|exchange| exchange.is_overdue(now, demand, cx.tries));
         let chosen =
             overdue.min_by_key(|it| (!it.could_try_tcp(demand), is_in_doubt(it), it.last_sent));
@@ -308,10 +320,7 @@ impl Fetch {
     }
 
     fn end(&mut self, cx: &mut Context) {
-        let replied = self
-            .exchanges
-            .iter()
-            .position(|it| matches!(it.state, State::Replied(..)));
+        let replied = self.exchanges.iter().position(Exchange::has_replied);
         replied.into_iter().for_each(|index| self.accept(cx, index));
         for exchange in &mut self.exchanges {
             exchange.end(cx.now, &self.demand, cx.tries, Some(&Failure::Silence));
@@ -339,6 +348,9 @@ impl Fetch {
     }
 
     fn tell(&self, cx: &mut Context, found: Option<Found>) {
+        // Woken with no news once the fetch is answered, a client would start another.
+        cx.outcomes
+            .retain(|it| it.fetch != self.demand.fetch || it.found.is_some());
         cx.outcomes.push_back(Outcome {
             fetch: self.demand.fetch,
             question: self.demand.question.clone(),

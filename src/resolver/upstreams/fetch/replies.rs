@@ -40,11 +40,11 @@ impl Fetch {
             reply
         });
         let (why, reply) = match result {
-            _ if matches!(self.exchanges[index].state, State::Replied(..)) => return,
+            _ if self.exchanges[index].has_replied() => return,
             Ok(reply) if is_refusal(reply.code()) => (Failure::Code(reply.code()), Some(reply)),
             Ok(reply) if reply.is_referral() => (Failure::Referral, Some(reply)),
             Ok(reply) if reply.is_truncated() && form.over_udp => {
-                return self.truncated(cx, index, reply);
+                return self.truncated(cx, index, sent, reply);
             }
             Ok(reply) => {
                 cx.route.replied(now, || self.demand.path());
@@ -95,15 +95,20 @@ impl Fetch {
         }
     }
 
-    fn truncated(&mut self, cx: &mut Context, index: usize, reply: Reply) {
-        self.exchanges[index].switch_to_stream();
+    fn truncated(&mut self, cx: &mut Context, index: usize, sent: &OpenTry, reply: Reply) {
+        if self.exchanges[index].switch_to_stream(cx.now, sent) {
+            self.asked_anew = Some(cx.now);
+        }
+        let form = sent.what.form;
         self.is_large = true;
-        let is_larger = (self.partial.as_ref()).is_none_or(|old| reply.size() > old.reply.size());
+        let is_larger = (self.partial.as_ref())
+            .is_none_or(|old| form.size() > old.offered || reply.size() > old.reply.size());
         if reply.has_answers() && is_larger && !self.is_answered {
             let health = &cx.tries.upstreams[self.exchanges[index].upstream].health;
             let margin = health.timeout(self.demand.question.names) + WHOLE_REPLY_MARGIN;
             self.partial = Some(Partial {
                 reply: Rc::new(reply),
+                offered: form.size(),
                 arrived: cx.now,
                 rest_is_overdue: cx.now + margin,
             });

@@ -2,8 +2,11 @@
 //!
 //! The numbers in the comments are those of "Differences from asking directly" in docs/limits.md.
 
+mod differences;
+
 use std::time::Duration;
 
+use self::differences::ONE_TRY;
 use super::clients::Run;
 use super::messages::Stamp;
 use super::scenario::{ALIAS, ClusterEvent, Lookup, SERVICE, Scenario, StubKind, ms};
@@ -11,16 +14,9 @@ use super::stub::{Answer, Ending};
 use super::upstream::{Fate, Packet};
 
 const MARGIN: Duration = ms(1);
-const STALE_AFTER: Duration = ms(500);
-const FAILURE_KEPT: Duration = ms(3000);
 const STAND_IN_TTL: Duration = ms(5000);
-/// The longest gap between podnamed's retries, and between its probes.
-const RETRY_GAP: Duration = ms(1200);
-/// 9: a client gives one nameserver this long, however many upstreams are behind it.
-const CLIENT_PATIENCE: Duration = ms(10_000);
 const REFRESH_GRACE: Duration = ms(1000);
 const SEARCH_MISS_KEPT: Duration = ms(300_000);
-const CONNECT_TIMEOUT: Duration = ms(3500);
 const WATCH_TRUSTED_FOR: Duration = ms(30_000);
 /// Queries to upstreams, in multiples of those of direct clients, beside one burst of retries.
 const QUERY_MULTIPLE: usize = 4;
@@ -189,12 +185,12 @@ impl Case<'_> {
     /// 4: a later upstream's answer needs trouble at each earlier one.
     fn judge_origin(&self, answer: &Answer) -> Result<(), &'static str> {
         let (name, made) = (self.lookup.target(), answer.stamp.made);
-        let patience = if answer.records == 0 {
-            ms(4900)
-        } else {
-            ms(1000)
-        };
         let is_troubled = |upstream: usize| {
+            let patience = match (answer.records, upstream) {
+                (0, 0) => ONE_TRY,
+                (0, _) => ms(2900),
+                _ => ms(1000),
+            };
             let is_slow = self
                 .scenario
                 .usual_time(upstream, name)
@@ -238,131 +234,6 @@ impl Case<'_> {
             !is_kept || origins.all(|origin| origin == Stamp::ZONE),
             "the upstream's last answer was newer",
         )
-    }
-
-    /// 1: the upstream fails, or takes longer than 500 ms and twice its usual time.
-    fn may_be_stale(&self) -> bool {
-        let upstreams = 0..self.scenario.upstreams.len();
-        let usual = upstreams
-            .filter_map(|upstream| self.scenario.usual_time(upstream, self.lookup.target()))
-            .min();
-        let patience = STALE_AFTER.max(2 * usual.unwrap_or_default());
-        self.direct.answer.is_none_or(|direct| {
-            let is_late = self.direct.took + self.detour() >= patience;
-            is_late || direct.stamp.origin > 0 || self.may_do_worse(&direct)
-        })
-    }
-
-    fn may_do_worse(&self, direct: &Answer) -> bool {
-        let (start, upstream) = (self.lookup.at, direct.stamp.origin);
-        // 4: musl races the upstreams.
-        let was_raced = self.lookup.stub == StubKind::Musl && upstream > 0;
-        // 6: over UDP, an earlier upstream may do better than it did over TCP, or take longer.
-        let took_another_way = self.direct.used_tcp && !self.scenario.over_tcp && upstream > 0;
-        // 2, 3: the upstream was out when podnamed asked, now or a moment before.
-        let since = start.saturating_sub(
-            FAILURE_KEPT + RETRY_GAP + self.scenario.upstreams[upstream].round_trip,
-        );
-        let since = since.saturating_sub(if self.scenario.over_tcp {
-            CONNECT_TIMEOUT
-        } else {
-            ms(0)
-        });
-        let mut lately = self
-            .packets(since, start + self.direct.took)
-            .filter(|it| it.upstream == upstream);
-        let was_out = lately.any(|it| {
-            it.fate == Fate::InOutage
-                && (it.name == self.lookup.target() || it.over_tcp && it.is_probe)
-        });
-        let is_out_of_time = self.direct.took + self.detour() >= CLIENT_PATIENCE;
-        was_raced
-            || took_another_way
-            || is_out_of_time
-            || was_out
-            || self.answered_nothing(upstream)
-    }
-
-    /// 2: whether all that was sent to the upstream for a second went astray, just before or
-    /// during the look-up.
-    fn answered_nothing(&self, upstream: usize) -> bool {
-        let (start, end) = (self.lookup.at, self.lookup.at + self.through.took);
-        let own = || self.run.packets.iter().filter(|it| it.upstream == upstream);
-        let is_quick = |it: &Packet| {
-            it.fate == Fate::Answered
-                && !it.is_probe
-                && it.ends.is_some_and(|ends| {
-                    ends < start && ends <= it.sent + self.scenario.upstreams[upstream].round_trip
-                })
-        };
-        // Once it has answered any name at once, ignoring the root no longer makes it look silent.
-        let has_sign_of_life = own().any(is_quick);
-        let is_astray =
-            |it: &&Packet| it.ends.is_none() && (it.fate != Fate::Unserved || !has_sign_of_life);
-        let round_trip = self.scenario.upstreams[upstream].round_trip;
-        own().filter(is_astray).any(|probe| {
-            let moment = probe.sent.max(start);
-            let is_heard = |it: &Packet| {
-                it.ends
-                    .is_some_and(|ends| ends + ms(400) > probe.sent && ends < moment)
-            };
-            probe.is_probe
-                && probe.sent <= end
-                && probe.sent + 2 * RETRY_GAP + round_trip >= start
-                && !own().any(is_heard)
-        })
-    }
-
-    /// The time that asking in another way than the client may cost.
-    fn detour(&self) -> Duration {
-        let (name, start) = (self.lookup.target(), self.lookup.at);
-        let span = || {
-            self.packets(start.saturating_sub(ms(10_000)), start + self.through.took)
-                .filter(|it| it.name == name)
-        };
-        let cost = |it: &Packet| it.ends.map_or(2 * RETRY_GAP, |ends| ends - it.sent);
-        let costly = span().filter(|it| match (self.scenario.over_tcp, self.lookup.stub) {
-            // A kept connection that turns out to be closed costs a round trip.
-            (true, _) => it.fate == Fate::InOutage && it.sent >= start,
-            // 6: a query that came over TCP goes over UDP first.
-            (false, StubKind::GlibcTcp) => !it.over_tcp && it.fate != Fate::Answered,
-            (false, _) => false,
-        });
-        let costs = costly.map(cost);
-        let extra = if self.scenario.over_tcp {
-            costs.sum()
-        } else {
-            costs.max().unwrap_or_default()
-        };
-        // Without a cache, a client that comes back over TCP has its answer fetched again.
-        let is_refetched = self.through.used_tcp
-            && self.lookup.stub != StubKind::GlibcTcp
-            && self.scenario.cache_size < 1 << 20;
-        // 8: a connection that is taken from a flood has to be made anew.
-        let is_flooded = self
-            .scenario
-            .lookups
-            .iter()
-            .any(|it| it.is_greedy && it.at <= start && start < it.at + 2 * CLIENT_PATIENCE);
-        let farthest = self
-            .scenario
-            .upstreams
-            .iter()
-            .map(|it| it.round_trip)
-            .max()
-            .unwrap_or_default();
-        let extra = extra
-            + if is_flooded && self.scenario.over_tcp {
-                2 * farthest
-            } else {
-                Duration::ZERO
-            };
-        extra
-            + if is_refetched {
-                self.direct.took
-            } else {
-                Duration::ZERO
-            }
     }
 
     /// When the pods that podnamed must answer with came, unless it is to ask the upstream first.
