@@ -19,6 +19,8 @@ use crate::zone::{Scope, SharedZone};
 pub(crate) struct Publisher {
     pub zone: Arc<SharedZone>,
     pub metrics: Arc<Metrics>,
+    /// Why a watch last went down, for doctor.
+    pub last_error: RefCell<Option<String>>,
     catalog: RefCell<Catalog>,
     standings: watch::Sender<()>,
     /// There is something new to save.
@@ -35,6 +37,7 @@ impl Publisher {
         Self {
             zone: catalog.zone.clone(),
             metrics,
+            last_error: RefCell::default(),
             catalog: catalog.into(),
             standings: watch::Sender::new(()),
             changed: Notify::new(),

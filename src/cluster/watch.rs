@@ -243,6 +243,7 @@ impl Watcher {
     /// An outage is one line in the log, not one for each try.
     fn complain(&self, failure: &Failure) {
         let (namespace, error) = (&self.scope, failure.to_string());
+        self.publisher.last_error.replace(Some(error.clone()));
         match failure {
             _ if self.last_complaint.replace(error.clone()) == error => {
                 debug!(%namespace, error, "the watch is still down");

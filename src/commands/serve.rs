@@ -19,7 +19,7 @@ use super::{Error, block_on, demo, with_settings};
 use crate::admin::Admin;
 use crate::cluster::Cluster;
 use crate::config::{Reloader, Settings, Source};
-use crate::control;
+use crate::control::{self, Insight};
 use crate::input::POLL_INTERVAL;
 use crate::listen::{DnsThread, Listener, bind_tcp};
 use crate::panics::{self, supervise};
@@ -93,7 +93,8 @@ async fn serve(
         publisher.standings(),
         metrics.clone(),
     )?;
-    serve_commands(admin_port.local_addr()?, dns.clone());
+    let insight = Rc::new(Insight::new(given.clone(), settings, publisher.clone()));
+    serve_commands(admin_port.local_addr()?, dns.clone(), insight.clone());
     announce(settings, &addresses, admin_port.local_addr()?)?;
 
     if let Some(port) = relay_port {
@@ -112,6 +113,7 @@ async fn serve(
         cluster,
         Reloader::new(given.clone(), settings.clone()),
         dns.clone(),
+        insight,
     ));
 
     tokio::select! {
@@ -182,26 +184,32 @@ fn announce(settings: &Settings, listeners: &[SocketAddr], admin: SocketAddr) ->
 }
 
 /// The pod needs its DNS more than it needs `top`, so a name that is taken does not stop the start.
-fn serve_commands(admin: SocketAddr, dns: DnsThread) {
+fn serve_commands(admin: SocketAddr, dns: DnsThread, insight: Rc<Insight>) {
     match control::bind(admin) {
         Ok(socket) => {
-            _ = spawn_local(
-                async move { supervise(async || control::serve(&socket, &dns).await).await },
-            )
+            _ = spawn_local(async move {
+                supervise(async || control::serve(&socket, &dns, &insight).await).await
+            })
         }
         Err(error) => {
-            tracing::warn!(%error, "cannot open the socket for `top` and `tap`; give --admin another address")
+            tracing::warn!(%error, "cannot open the socket for `top`, `tap` and `doctor`; give --admin another address")
         }
     }
 }
 
 /// One timer serves every file, and none runs without a file.
-async fn follow_files(mut cluster: Cluster, mut reloader: Reloader, dns: DnsThread) {
+async fn follow_files(
+    mut cluster: Cluster,
+    mut reloader: Reloader,
+    dns: DnsThread,
+    insight: Rc<Insight>,
+) {
     while cluster.has_file() || reloader.has_files() {
         tokio::time::sleep(POLL_INTERVAL).await;
         supervise(async || cluster.poll_file().await).await;
         supervise(async || {
             if let Some(settings) = reloader.poll().await {
+                insight.note_reload(settings);
                 dns.reload(settings).await;
             }
             let metrics = &cluster.publisher.metrics;

@@ -52,6 +52,17 @@ impl Given {
         Self::from_flags(matches)?.with_variables(variables)
     }
 
+    /// As a running server reports them.
+    pub fn from_server(values: &[(String, Vec<String>)]) -> Self {
+        let mut given = Self::default();
+        for (key, items) in values {
+            if let Some(setting) = Setting::named(key) {
+                given.derive(setting.key, items.clone(), "the running server");
+            }
+        }
+        given
+    }
+
     pub fn with_variables(
         mut self,
         variables: impl IntoIterator<Item = (String, String)>,

@@ -22,7 +22,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 pub(crate) use given::{Given, Origin};
-pub(crate) use reload::Reloader;
+pub(crate) use reload::{Reloader, reloads};
 pub(crate) use resolv_conf::ResolvConf;
 pub(crate) use source::{Host, RelayAddress, Selection, Source};
 pub(crate) use table::{SETTINGS, Setting, Shape};

@@ -19,6 +19,10 @@ const RELOADABLE: [&str; 9] = [
     "zone-file",
 ];
 
+pub(crate) fn reloads(key: &str) -> bool {
+    RELOADABLE.contains(&key)
+}
+
 pub(crate) struct Reloader {
     /// Flags and variables, which cannot change.
     fixed: Given,
@@ -73,7 +77,7 @@ impl Reloader {
         }
         for setting in super::SETTINGS
             .iter()
-            .filter(|setting| !RELOADABLE.contains(&setting.key))
+            .filter(|setting| !reloads(setting.key))
         {
             let items = |settings: &Settings| {
                 settings

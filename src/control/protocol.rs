@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::reachable;
 use crate::listen::{Filter, Line};
+use crate::names::Rule;
+
+pub(super) const NAME_PREFIX: &str = "podnamed/";
 
 /// A reply is a `Result`, with a message for the user if it fails.
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,6 +20,52 @@ pub(crate) enum Request {
     Top,
     /// Gets `()` once it has begun, and then a [`TapMessage`] on each line.
     Tap(Filter),
+    /// Gets a [`Status`].
+    Status,
+    /// Gets the [`Reason`] for a question, given as a name and the number of a type.
+    Explain(String, u16),
+}
+
+/// What a server runs with, and how it is doing.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Status {
+    pub process: u32,
+    /// Where its relative paths start.
+    pub folder: Option<String>,
+    /// The settings in effect, whatever their files say by now.
+    pub settings: Vec<(String, Vec<String>)>,
+    /// Its variable `KUBECONFIG`.
+    pub kubeconfig: Option<String>,
+    pub ignored_annotations: Vec<String>,
+    /// Why its settings, as they are now, would be refused.
+    pub refusal: Option<String>,
+    /// The settings that have changed, and wait for a restart.
+    pub awaiting_restart: Vec<String>,
+    /// As it was given or has been learnt.
+    pub topology_zone: Option<String>,
+    pub watch: Watch,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Watch {
+    pub is_up: bool,
+    pub last_error: Option<String>,
+    pub services: usize,
+    pub endpoints: usize,
+    pub services_let_go: usize,
+}
+
+/// Why a question is not answered from the Services as they are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Reason {
+    Rule {
+        rule: Rule,
+        /// The end of its aliases, if it is one.
+        leads_to: Option<String>,
+    },
+    /// Its Service is past `--max-endpoints`.
+    LetGo,
+    None,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,5 +77,5 @@ pub(crate) enum TapMessage {
 
 /// Servers in one network namespace differ in their admin address, so that names the socket.
 pub(super) fn address(admin: SocketAddr) -> io::Result<net::SocketAddr> {
-    net::SocketAddr::from_abstract_name(format!("podnamed/{}", reachable(admin)))
+    net::SocketAddr::from_abstract_name(format!("{NAME_PREFIX}{}", reachable(admin)))
 }

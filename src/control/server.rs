@@ -2,15 +2,18 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use hickory_proto::rr::Name;
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::insight::Insight;
 use super::protocol::{Request, TapMessage, address};
 use crate::listen::{DnsThread, ERROR_PAUSE, Filter, Tap};
 
@@ -25,7 +28,7 @@ pub(crate) fn bind(admin: SocketAddr) -> io::Result<UnixListener> {
     UnixListener::from_std(listener)
 }
 
-pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread) {
+pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread, insight: &Rc<Insight>) {
     let (own, mut connections) = (rustix::process::geteuid().as_raw(), JoinSet::new());
     loop {
         let Ok((mut stream, _)) = listener.accept().await else {
@@ -41,7 +44,7 @@ pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread) {
                 format!("it is serving {MAX_CONNECTIONS} commands already; end one")
             }
             Ok(_) => {
-                connections.spawn_local(respond(stream, dns.clone()));
+                connections.spawn_local(respond(stream, dns.clone(), insight.clone()));
                 continue;
             }
             Err(error) => error.to_string(),
@@ -51,7 +54,7 @@ pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread) {
     }
 }
 
-async fn respond(stream: UnixStream, dns: DnsThread) -> io::Result<()> {
+async fn respond(stream: UnixStream, dns: DnsThread, insight: Rc<Insight>) -> io::Result<()> {
     let (reader, mut writer) = stream.into_split();
     let (mut reader, mut line) = (BufReader::new(reader.take(MAX_REQUEST)), String::new());
     timeout(TIMEOUT, reader.read_line(&mut line)).await??;
@@ -61,6 +64,15 @@ async fn respond(stream: UnixStream, dns: DnsThread) -> io::Result<()> {
                 .await?
                 .ok_or("it is shutting down");
             timeout(TIMEOUT, send(&mut writer, &summary)).await?
+        }
+        Ok(Request::Status) => {
+            let status = Ok::<_, ()>(insight.status());
+            timeout(TIMEOUT, send(&mut writer, &status)).await?
+        }
+        Ok(Request::Explain(name, kind)) => {
+            let name = Name::from_ascii(name).or(Err("that is not a name"));
+            let reason = name.map(|name| insight.explain(&name.to_lowercase(), kind.into()));
+            timeout(TIMEOUT, send(&mut writer, &reason)).await?
         }
         Ok(Request::Tap(filter)) => {
             let outcome = tap(filter, &dns, reader, writer).await;

@@ -9,6 +9,7 @@ use hickory_proto::rr::{Name, RecordType};
 use super::objects::{ServiceSpec, Slice};
 use super::search::Reading;
 use crate::config::ResolvConf;
+use crate::control::{Reason, Watch};
 use crate::routes::Address;
 use crate::wire;
 use crate::zone::Scope;
@@ -25,7 +26,7 @@ pub(super) struct Setup {
     pub access: Option<Result<Vec<Access>, String>>,
     /// `None` if no relay is followed.
     pub relay: Option<Result<(), RelayFault>>,
-    pub metrics: Result<String, String>,
+    pub watch: Result<Watch, String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +100,8 @@ pub(super) struct Lookup {
 pub(super) struct NameFacts {
     /// In the order of the search list, up to the first name that podnamed resolves.
     pub lookups: Vec<Lookup>,
+    /// What the server says about each name that was tried.
+    pub reasons: Vec<(Name, Reason)>,
     /// The Services that the name may be about.
     pub leads: Vec<(Reading, Lead)>,
     /// That of the pod in which doctor runs.

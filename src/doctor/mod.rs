@@ -7,8 +7,9 @@ mod find;
 mod objects;
 mod report;
 mod search;
+mod typos;
 
-pub(crate) use find::{Origin, Server, running_servers};
+pub(crate) use find::{Origin, settings};
 pub(crate) use report::Report;
 pub(crate) use search::Subject;
 
@@ -20,13 +21,13 @@ pub(crate) async fn examine(
     subject: Option<&Subject>,
 ) -> Report {
     let objects = find::Objects::open(settings).await;
-    let setup = find::setup(settings, &objects).await;
+    let setup = find::setup(settings, origin, &objects).await;
     let mut report = Report {
         checks: explain::setup(&setup, settings, origin),
         lookups: Vec::new(),
     };
     if let Some(subject) = subject {
-        let name = find::name(subject, settings, &setup, &objects).await;
+        let name = find::name(subject, settings, origin, &setup, &objects).await;
         report
             .checks
             .extend(explain::name(subject, &name, &settings.rules));

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::parse;
+use crate::zone::{dashed, stands_for};
 
 /// A Service or an EndpointSlice.
 #[derive(Clone, Deserialize)]
@@ -153,21 +154,18 @@ impl Endpoint {
         self.target_ref.as_ref()?.name.as_deref()
     }
 
-    pub fn addresses(&self) -> impl Iterator<Item = &String> {
-        self.addresses.iter().flatten()
-    }
-
     /// The labels that it goes by, the most telling first.
     pub fn labels(&self) -> impl Iterator<Item = String> {
         let names = self.pod().into_iter().chain(self.hostname.as_deref());
-        let dashed = self
-            .addresses()
-            .map(|address| address.replace(['.', ':'], "-"));
-        names.map(String::from).chain(dashed)
+        names.map(String::from).chain(self.ips().map(dashed))
     }
-}
 
-/// The address that a label such as `10-1-0-11` or `fd00-1--0` stands for.
-pub(super) fn undashed(label: &str) -> Option<IpAddr> {
-    ([".", ":"].into_iter()).find_map(|separator| label.replace('-', separator).parse().ok())
+    pub fn answers_to(&self, label: &str) -> bool {
+        [self.pod(), self.hostname.as_deref()].contains(&Some(label))
+            || self.ips().any(|address| stands_for(label, address))
+    }
+
+    pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        (self.addresses.iter().flatten()).filter_map(|address| address.parse().ok())
+    }
 }

@@ -1,6 +1,5 @@
 //! The names that a resolver tries for the user's, and the Service that each would belong to.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -9,7 +8,7 @@ use hickory_proto::rr::{Name, RecordType};
 
 use crate::config::{ResolvConf, parse};
 use crate::names::Hosts;
-use crate::zone::is_label;
+use crate::zone::{self, labels_below};
 
 /// What the user asks about: a name as an application would write it, or an address.
 #[derive(Clone, Debug)]
@@ -71,6 +70,12 @@ impl Subject {
         self.name.iter().len() > 1 && !self.name.iter().any(|label| label == b"svc")
     }
 
+    /// Whether `tried`, which is this with a search domain, reads as a name in a namespace.
+    pub(super) fn fits_a_service(&self, tried: &Name) -> bool {
+        let mut added = tried.iter().skip(self.name.iter().len()).take(2);
+        added.any(|label| label == b"svc")
+    }
+
     pub(super) fn is_among(&self, hosts: &Hosts) -> bool {
         hosts.contains(&self.name)
     }
@@ -90,77 +95,22 @@ pub(super) struct Reading {
     pub namespace: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Below {
-    Nothing,
-    Pod(String),
-    Port {
-        name: String,
-        protocol: String,
-    },
-    /// `<zone>.pin._zone`
-    OnlyZone(String),
-    /// `<zone>.prefer._zone`
-    PreferredZone(String),
-    SameZone,
-    SameNode,
-}
+pub(super) type Below = zone::Below<String>;
 
 impl Reading {
     pub fn of(name: &Name, domain: &Name) -> Option<Self> {
-        let count = name
-            .iter()
-            .len()
-            .checked_sub(domain.iter().len())
-            .filter(|_| domain.zone_of(name))?;
-        let labels: Vec<_> = name
-            .iter()
-            .take(count)
-            .filter_map(|label| str::from_utf8(label).ok())
-            .collect();
-        let [ref below @ .., service, namespace, "svc"] = labels[..] else {
+        let [ref below @ .., service, namespace, "svc"] = labels_below(domain, name)?[..] else {
             return None;
         };
-        let below = match *below {
-            _ if service.starts_with('_') => return None,
-            [] => Below::Nothing,
-            [pod] if !pod.starts_with('_') => Below::Pod(pod.into()),
-            ["same", "zone"] => Below::SameZone,
-            ["same", "node"] => Below::SameNode,
-            [ref zone @ .., "pin", "_zone"] if !zone.is_empty() => Below::OnlyZone(zone.join(".")),
-            [ref zone @ .., "prefer", "_zone"] if !zone.is_empty() => {
-                Below::PreferredZone(zone.join("."))
-            }
-            [port, protocol] => Below::Port {
-                name: port.strip_prefix('_')?.into(),
-                protocol: protocol.strip_prefix('_')?.into(),
-            },
-            _ => return None,
-        };
-        Some(Self {
+        // With a search domain, `_http._tcp.web` looks like a name below a Service `_tcp`.
+        let below = Below::parse(below).filter(|_| !service.starts_with('_'))?;
+        (!matches!(below, Below::Protocol(_))).then(|| Self {
             service_name: name.trim_to(domain.iter().len() + 3),
             below,
             service: service.into(),
             namespace: namespace.into(),
         })
     }
-}
-
-/// The names that one extra, swapped or undoubled letter would have made into `typed`.
-pub(super) fn corrections(typed: &str) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for (at, letter) in typed.char_indices() {
-        let (before, after) = (&typed[..at], &typed[at + letter.len_utf8()..]);
-        names.insert(format!("{before}{after}"));
-        names.insert(format!("{before}{letter}{letter}{after}"));
-        let mut rest = after.chars();
-        if let Some(next) = rest.next() {
-            names.insert(format!("{before}{next}{letter}{}", rest.as_str()));
-        }
-    }
-    // Older cluster DNS takes `any` for a wildcard.
-    names.retain(|name| name != typed && name != "any" && is_label(name));
-    names
 }
 
 impl fmt::Display for Reading {

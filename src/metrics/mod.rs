@@ -143,6 +143,11 @@ impl Metrics {
         std::mem::replace(&mut self.watches.lock()[watch].0, up)
     }
 
+    /// Whether every watch is running.
+    pub fn is_watch_up(&self) -> bool {
+        self.watches.lock().iter().all(|&(up, _)| up)
+    }
+
     pub fn subscriptions(&self) -> IntGauge {
         self.subscriptions.with_label_values(NO_LABELS)
     }
@@ -169,8 +174,7 @@ impl Metrics {
     pub fn render(&self) -> prometheus::Result<String> {
         let watches = self.watches.lock().clone();
         if let Some(heard) = watches.iter().map(|&(_, heard)| heard).min() {
-            let up = watches.iter().all(|&(up, _)| up);
-            self.watch_up.with_label_values(NO_LABELS).set(up.into());
+            (self.watch_up.with_label_values(NO_LABELS)).set(self.is_watch_up().into());
             self.watch_silence
                 .with_label_values(NO_LABELS)
                 .set(heard.elapsed().as_secs_f64());

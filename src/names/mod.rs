@@ -10,6 +10,7 @@ use std::iter::successors;
 
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use hosts::Hosts;
 pub(crate) use pattern::{Pattern, as_written};
@@ -35,7 +36,7 @@ pub(crate) struct Overrides {
 }
 
 /// The setting that decides a question.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Rule {
     Block,
     IpFamily,

@@ -7,7 +7,7 @@ use hickory_proto::rr::{Name, RData, RecordType};
 
 use super::labels::{is_wildcard, undashed};
 use super::subscriptions::Sight;
-use super::{Id, Kind, Scope, Service, Standing, Zone};
+use super::{Id, Kind, Scope, Service, Standing, Zone, labels_below};
 use crate::answer::{Found, Verdict, addresses_of_type, reversed_address};
 
 /// The version of the Kubernetes DNS specification that the records satisfy.
@@ -93,14 +93,7 @@ impl Zone {
     }
 
     pub(super) fn labels_below_domain<'a>(&self, name: &'a Name) -> Option<Vec<&'a str>> {
-        let below = name
-            .iter()
-            .len()
-            .checked_sub(self.rules.domain.iter().len())?;
-        // A label that is not text matches nothing, like any other unknown one.
-        let text = |label| str::from_utf8(label).unwrap_or("\u{fffd}");
-        self.is_cluster_name(name)
-            .then(|| name.iter().take(below).map(text).collect())
+        labels_below(&self.rules.domain, name)
     }
 
     fn verdict(

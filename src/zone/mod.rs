@@ -1,6 +1,7 @@
 //! The cluster's records, made on demand from slim Services and endpoints. No I/O happens here.
 
 mod basis;
+mod grammar;
 mod labels;
 mod listing;
 mod lookup;
@@ -23,7 +24,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 pub(crate) use basis::Basis;
-pub(crate) use labels::is_label;
+pub(crate) use grammar::{Below, labels_below};
+pub(crate) use labels::{dashed, is_label, stands_for, undashed};
 pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
 pub(crate) use rules::Rules;
 pub(crate) use scope::{Scope, Standing};

@@ -11,7 +11,7 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 use super::labels::{is_wildcard, kube_dns_hash};
 use super::service::{Endpoint, Owners, Service};
 use super::topology::Area;
-use super::{Kind, Location, Port, Ports, Row, Rules};
+use super::{Below, Kind, Location, Port, Ports, Row, Rules};
 use crate::answer::{Found, addresses_of_type};
 
 /// Erlang's resolver caches only a part of a larger set.
@@ -78,21 +78,21 @@ impl Service {
             true => Node::Listed(Area::Anywhere, port),
             false => Node::Service(self.own_addresses(), port),
         };
-        match *labels {
-            [] => (!headless || self.endpoints().next().is_some()).then(|| whole(None)),
-            [label] if let Some(protocol) = label.strip_prefix('_') => self
+        match Below::parse(labels)? {
+            Below::Nothing => (!headless || self.endpoints().next().is_some()).then(|| whole(None)),
+            Below::Protocol(protocol) => self
                 .listed_ports()
                 .any(|port| !port.name.is_empty() && port.protocol == protocol)
                 .then_some(Node::Protocol),
-            [label] => self.owners(label).map(Node::Endpoints).or_else(|| {
+            Below::Pod(label) => self.owners(label).map(Node::Endpoints).or_else(|| {
                 (self.cluster_ips().iter())
                     .find(|&&address| kube_dns_hash(address) == label)
                     .map(|&address| Node::Service(vec![address], None))
             }),
-            _ if let Some(wanted) = port_name(labels) => (self.listed_ports())
-                .any(|port| is_port(port, wanted))
-                .then(|| whole(Some(wanted))),
-            _ => Some(Node::Listed(self.area(labels, here)?, None)),
+            Below::Port { name, protocol } => (self.listed_ports())
+                .any(|port| is_port(port, (name, protocol)))
+                .then(|| whole(Some((name, protocol)))),
+            area => Some(Node::Listed(self.area(area, here)?, None)),
         }
     }
 
@@ -204,22 +204,17 @@ pub(super) fn srv_weight_and_ttl(records: usize, rules: &Rules) -> (u16, u32) {
 
 /// Whether podnamed would have the name if it existed. Cluster DNS may have rules for other shapes.
 fn has_known_shape(labels: &[&str]) -> bool {
-    (labels.len() <= 1 || port_name(labels).is_some()) && !labels.iter().copied().any(is_wildcard)
+    use Below::{Nothing, Pod, Port, Protocol};
+    let below = Below::<&str>::parse(labels);
+    matches!(below, Some(Nothing | Pod(_) | Protocol(_) | Port { .. }))
+        && !labels.iter().copied().any(is_wildcard)
 }
 
 /// Whether a Service with a cluster IP needs its endpoints for a name with these labels before its own.
 pub(super) fn needs_endpoints(labels: &[&str]) -> bool {
-    match labels {
-        [label] => !label.starts_with('_'),
-        _ => matches!(labels, [.., "_zone"] | ["same", "zone" | "node"]),
-    }
-}
-
-fn port_name<'a>(labels: &[&'a str]) -> Option<PortName<'a>> {
-    let [name, protocol] = labels else {
-        return None;
-    };
-    Some((name.strip_prefix('_')?, protocol.strip_prefix('_')?))
+    use Below::{Nothing, Port, Protocol};
+    let below = Below::<&str>::parse(labels);
+    !matches!(below, None | Some(Nothing | Protocol(_) | Port { .. }))
 }
 
 /// The numbers of the wanted port, or of all. Having no port at all counts as having port 0.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Row, Service, Zone};
+use super::{Below, Row, Service, Zone};
 
 /// Where podnamed runs, as far as it knows.
 #[derive(Clone, Debug, Default)]
@@ -50,16 +50,15 @@ impl Zone {
 }
 
 impl Service {
-    /// `labels` are those that precede the Service's own. `None` if they name no area.
-    pub(super) fn area<'a>(&self, labels: &[&str], here: &'a Location) -> Option<Area<'a>> {
+    /// `None` if the name is not that of an area.
+    pub(super) fn area<'a>(&self, below: Below<&str>, here: &'a Location) -> Option<Area<'a>> {
         let own_zone = here.zone.as_deref().map(|zone| Area::Zone(zone.into()));
         let own_node = here.node.as_deref().map(Area::Node);
-        let named = |zone: &[&str]| (!zone.is_empty()).then(|| Area::Zone(zone.join(".").into()));
-        let choices = match labels {
-            [zone @ .., "pin", "_zone"] => return named(zone),
-            [zone @ .., "prefer", "_zone"] => [Some(named(zone)?), None],
-            ["same", "zone"] => [own_zone, None],
-            ["same", "node"] => [own_node, own_zone],
+        let choices = match below {
+            Below::OnlyZone(zone) => return Some(Area::Zone(zone.into())),
+            Below::PreferredZone(zone) => [Some(Area::Zone(zone.into())), None],
+            Below::SameZone => [own_zone, None],
+            Below::SameNode => [own_node, own_zone],
             _ => return None,
         };
         let has_endpoints = |area: &Area| self.listed_rows().any(|row| area.contains(&row));

@@ -156,6 +156,11 @@ fn the_reason_for_a_miss_is_named() {
             "fail:no-such-service",
             "it has ledger",
         ),
+        (
+            &format!("ledgr.{other}"),
+            "fail:no-such-service",
+            "it has ledger",
+        ),
         ("www.nowhere.test", "fail:no-such-name", "--route"),
         ("crowd", "warn:srv-outgrown-udp", "HAProxy"),
     ] {
@@ -196,6 +201,7 @@ fn the_faults_of_a_hand_written_sidecar_are_named_and_its_fix_for_the_role_works
         "crowd",
         "fail:second-nameserver fail:forbidden fail:watch-down",
     );
+    assert!(report.to_string().contains("the last error: "), "{report}");
     let checks = report["checks"].as_array().unwrap();
     let fix = checks
         .iter()
@@ -305,5 +311,48 @@ fn a_pod_with_the_wiring_but_no_server_is_named() {
     assert_eq!(
         findings(&report),
         "warn:own-settings fail:no-resolv-conf fail:not-listening fail:no-upstream fail:no-api-server fail:no-admin fail:no-reply"
+    );
+}
+
+#[test]
+fn the_control_socket_answers_its_own_user_and_root_and_no_other() {
+    // The build's folder may be closed to other users.
+    let folder = tempfile::tempdir().unwrap();
+    let binary = folder.path().join("podnamed");
+    Cmd::new("chmod").arg("755").arg(folder.path()).run();
+    let built = std::env::var("LAB_BINARY").unwrap();
+    Cmd::new("install").arg(built).arg(&binary).run();
+    let as_user = |user: u32, words: &str| {
+        let setpriv = format!("-i setpriv --reuid {user} --regid {user} --clear-groups");
+        Cmd::new("env").args(&setpriv).arg(&binary).args(words)
+    };
+    let ip = unused_loopback_address();
+    let options =
+        format!("--listen {ip}:1053 --admin {ip}:9153 --no-watch --upstream {CLUSTER_DNS}");
+    let _server = as_user(4001, &format!("serve {options}")).spawn();
+    eventually("it answers", || {
+        dig(&format!("@{ip} -p 1053 secret.example.test"))
+    });
+
+    let top = format!("top --admin {ip}:9153");
+    for user in [4001, 0] {
+        let names = eventually("top is answered", || as_user(user, &top).try_run());
+        assert!(names.contains("secret.example.test"), "{names}");
+    }
+    let report = as_user(0, &format!("doctor --output json --listen {ip}:1053")).json();
+    assert_eq!(findings(&report), "warn:not-port-53");
+    for command in [top, format!("tap --admin {ip}:9153")] {
+        let output = as_user(4002, &command).output();
+        assert_eq!((output.status, &*output.stdout), (Some(1), ""));
+        assert!(
+            output.stderr.contains("only answers user 4001 and root"),
+            "{output:?}"
+        );
+    }
+    let report = as_user(4002, &format!("doctor --output json {options}")).json();
+    assert_eq!(findings(&report), "warn:own-settings warn:not-port-53");
+    assert!(
+        report.to_string().contains("only answers user 4001"),
+        "{report}"
     );
 }

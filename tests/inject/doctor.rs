@@ -74,7 +74,7 @@ fn mesh(name: &str, annotations: Value) -> Value {
 struct Server {
     child: Child,
     ip: String,
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 impl Server {
@@ -95,6 +95,7 @@ impl Server {
                 "addressType": "IPv4",
                 "endpoints": (11..23).map(endpoint).collect::<Value>(),
             },
+            {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "web", "namespace": "shop"}, "spec": []},
             mesh("mesh", json!({})),
             mesh("annotated", json!({"podnamed/publish-unready": "true"})),
         ]});
@@ -120,7 +121,11 @@ impl Server {
             2
         );
         thread::spawn(|| log.count());
-        Self { child, ip, folder }
+        Self {
+            child,
+            ip,
+            _folder: folder,
+        }
     }
 
     fn with_objects(flags: &str) -> Self {
@@ -225,6 +230,7 @@ fn names_are_explained_from_an_objects_file() {
         ("web.", "fail:no-such-name"),
         ("wbe", "fail:no-such-service"),
         ("wbe.shop.svc.cluster.local", "fail:no-such-service"),
+        ("198-51-100-3.mesh", "fail:pod-not-ready"),
         ("web-1.web", "fail:no-such-pod"),
         ("_http._tcp.web", "fail:no-such-port"),
     ] {
@@ -353,6 +359,8 @@ fn a_typo_in_a_namespace_that_is_not_watched_is_found_by_cluster_dns() {
         ("messh", "; it has mesh"),
         ("mseh", "; it has mesh"),
         ("anotated", "; it has annotated"),
+        ("mwsh", "; it has mesh"),
+        ("msh", "; it has mesh"),
         ("ledger", ""),
     ] {
         let said = server.doctor(&format!("{typed}.shop")).stdout;
@@ -482,10 +490,67 @@ fn records_that_lag_behind_the_objects_are_found() {
 }
 
 #[test]
-fn settings_that_have_been_broken_since_the_start_are_reported() {
-    let server = Server::with_objects("");
-    fs::remove_file(server.folder.path().join("resolv.conf")).unwrap();
-    let run = server.doctor("");
-    assert_eq!(run.status, 2);
-    assert!(run.stderr.contains("would not start again"), "{run:?}");
+fn the_settings_are_those_in_effect_whatever_their_files_say_by_now() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("config");
+    fs::write(&config, "endpoint-names: pod\nblock: ads.test").unwrap();
+    let server = Server::with_objects(&format!("--config {}", config.display()));
+    assert_eq!(server.findings("annotated"), "");
+
+    fs::write(&config, "block: [ads.test, more.test]").unwrap();
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let reloaded = "warn:restart-needed fail:blocked";
+    while server.findings("more.test") != reloaded && Instant::now() < deadline {}
+    assert_eq!(server.findings("more.test"), reloaded);
+    assert_eq!(server.findings("annotated"), "warn:restart-needed");
+
+    fs::write(&config, "alias: a.test=a.test").unwrap();
+    assert_eq!(
+        server.findings("more.test"),
+        "fail:broken-settings fail:blocked"
+    );
+    let said = server.doctor("").stdout;
+    assert!(
+        said.contains("would not start again") && said.contains("loop"),
+        "{said}"
+    );
+}
+
+#[test]
+fn the_servers_own_rules_and_limits_are_given_as_reasons() {
+    let zone = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/zones/corp.example.zone"
+    );
+    let server = Server::with_objects(&format!(
+        "--zone-file {zone} --block ads.test,annotated.shop.svc.cluster.local --ip-family 4 --host six.test=fd00::6 \
+         --alias db=pair.corp.example,short=mesh.shop --max-endpoints 10"
+    ));
+    for (name, cause, words) in [
+        ("db", "", "by --alias to pair.corp.example"),
+        ("x.apps.corp.example", "", "by --zone-file"),
+        ("x.ads.test", " fail:blocked", "--block covers x.ads.test"),
+        ("annotated", " fail:blocked", "covers annotated.shop.svc"),
+        ("short", " fail:dangling-alias", "alias of mesh.shop,"),
+        (
+            "gone.corp.example",
+            " fail:dangling-alias",
+            "nowhere.corp.example",
+        ),
+        (
+            "none.corp.example",
+            " fail:not-in-zone-file",
+            "no such record",
+        ),
+        ("six.test", " fail:other-family", "--ip-family"),
+        ("web-11.web", " fail:max-endpoints", "past --max-endpoints"),
+    ] {
+        let run = server.doctor(&format!("--output json {name}"));
+        assert_eq!(
+            findings(&run),
+            format!("warn:max-endpoints{cause}"),
+            "{name}"
+        );
+        assert!(run.stdout.contains(words), "{run:?}");
+    }
 }

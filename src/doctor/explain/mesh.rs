@@ -6,9 +6,9 @@ use hickory_proto::rr::RecordType;
 
 use super::service::Service;
 use crate::doctor::facts::NameFacts;
-use crate::doctor::objects::undashed;
 use crate::doctor::report::{Problem, Status};
 use crate::doctor::search::{Below, Reading};
+use crate::zone::undashed;
 
 /// The port of Erlang's port mapper, which every node has.
 const EPMD: u16 = 4369;
@@ -33,7 +33,7 @@ fn dashed_targets(service: &Service, facts: &NameFacts) -> Option<Problem> {
     let labels = targets.filter_map(|target| target.split('.').next());
     let dashed = BTreeMap::from_iter(labels.filter_map(|label| Some((undashed(label)?, label))));
     let (pod, label) = service.listed().find_map(|endpoint| {
-        let label = (endpoint.addresses()).find_map(|address| dashed.get(&address.parse().ok()?));
+        let label = endpoint.ips().find_map(|address| dashed.get(&address));
         endpoint.pod().zip(label)
     })?;
     Some(Problem::new(

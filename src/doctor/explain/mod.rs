@@ -3,6 +3,7 @@
 mod mesh;
 mod name;
 mod nearby;
+mod reasons;
 mod service;
 mod setup;
 mod wiring;

@@ -3,7 +3,7 @@
 use hickory_proto::rr::RecordType;
 
 use super::service::Service;
-use super::{is_stem, mesh, nearby, nearest, some_of};
+use super::{is_stem, mesh, nearby, nearest, reasons, some_of};
 use crate::doctor::facts::{Lead, Lookup, NameFacts, has_records};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::doctor::search::{Below, Reading, Subject};
@@ -31,16 +31,17 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, rules: &Rule
     let mut checks = vec![Check::ok(
         CHECK,
         format!(
-            "{subject} resolves as {} {}",
+            "{subject} resolves as {} {}{}",
             hit.name.to_ascii(),
-            timing(&facts.lookups, hit)
+            timing(&facts.lookups, hit),
+            reasons::source(facts, &hit.name)
         ),
     )];
     for (reading, lead) in &facts.leads {
         if let Some(service) = Service::of(reading, lead, rules) {
             let remarks = (service.remarks().into_iter())
                 .chain(mesh::remarks(&service, facts))
-                .chain(nearby::remark(&service, hit, &rules.location));
+                .chain(nearby::remark(&service, &rules.location));
             checks.extend(remarks.map(|(problem, status)| problem.check(CHECK, status)));
         } else if matches!(
             lead,
@@ -60,6 +61,9 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
             format!("podnamed gives no reply about {subject}"),
             "mend the listener first",
         )];
+    }
+    if let Some(problem) = reasons::miss(subject, facts) {
+        return vec![problem];
     }
     let domain = &rules.domain;
     let mut names = facts.lookups.iter().map(|lookup| &lookup.name);
@@ -245,7 +249,7 @@ fn outside(lookup: &Lookup) -> Problem {
                 "podnamed says {} for {name}, which cluster DNS resolves",
                 reply.status()
             ),
-            "a cached miss ends with its TTL; if it lasts, check --route, --host and --authoritative",
+            "a cached miss ends with its TTL; if it lasts, check --route, --ip-family and --authoritative",
         ),
         Ok(reply) if reply.is_conclusive() => Problem::new(
             "no-such-name",

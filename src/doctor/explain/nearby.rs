@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::service::Service;
 use super::some_of;
-use crate::doctor::facts::Lookup;
 use crate::doctor::objects::Endpoint;
 use crate::doctor::report::{Problem, Status};
 use crate::doctor::search::Below;
@@ -33,11 +32,7 @@ pub(super) fn empty_zone(service: &Service, zone: &str) -> Option<Problem> {
 }
 
 /// For a name that resolves, as these do even when no pod is near.
-pub(super) fn remark(
-    service: &Service,
-    hit: &Lookup,
-    here: &Location,
-) -> Option<(Problem, Status)> {
+pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Status)> {
     let reading = service.reading;
     let note = |problem| (problem, Status::Note);
     match (&reading.below, here.node.as_deref(), here.zone.as_deref()) {
@@ -61,22 +56,14 @@ pub(super) fn remark(
         }
         (Below::PreferredZone(zone), ..) => empty_zone(service, zone).map(note),
         (Below::SameZone, _, Some(zone)) => empty_zone(service, zone).map(note),
-        // The server may have learnt its zone from another Service, which only its answer shows.
-        (Below::SameZone, Some(node), None) => {
-            let answer = &hit.podnamed.as_ref().ok()?.records;
-            let is_given =
-                |it: &&Endpoint| it.addresses().any(|ip| answer.binary_search(ip).is_ok());
-            (zones_of(service.listed().filter(is_given)).len() != 1).then(|| {
-                note(Problem::new(
-                    "no-pod-in-zone",
-                    format!(
-                        "the answer has all pods of {reading}: none is ready in this zone, or no \
-                         endpoint on the node {node} has told podnamed which zone that is"
-                    ),
-                    "run a pod in this zone; to tell the zone, select this pod with any Service, or pass --topology-zone",
-                ))
-            })
-        }
+        (Below::SameZone, Some(node), None) => Some(note(Problem::new(
+            "no-pod-in-zone",
+            format!(
+                "the answer has all pods of {reading}: no endpoint on the node {node} has told \
+                 podnamed which zone that is in"
+            ),
+            "select this pod with any Service, or pass --topology-zone",
+        ))),
         _ => None,
     }
 }

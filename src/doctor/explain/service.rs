@@ -47,6 +47,7 @@ impl<'a> Service<'a> {
             Below::OnlyZone(zone) => (self.no_pod())
                 .or_else(|| self.none_ready())
                 .or_else(|| nearby::empty_zone(self, zone)),
+            Below::Protocol(_) => None,
             Below::Pod(label) => self.no_pod().or_else(|| self.pod(label)),
             Below::Port { name, protocol } => (self.port(name, protocol))
                 .or_else(|| self.no_pod())
@@ -197,7 +198,7 @@ impl<'a> Service<'a> {
         let reading = self.reading;
         let mut owners = self
             .endpoints()
-            .filter(|endpoint| endpoint.labels().any(|own| own == label))
+            .filter(|endpoint| endpoint.answers_to(label))
             .peekable();
         if owners.peek().is_none() {
             let names = self.pod_names();

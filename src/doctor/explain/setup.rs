@@ -7,6 +7,7 @@ use hickory_proto::op::ResponseCode;
 use super::wiring;
 use crate::cluster::role;
 use crate::config::{RelayAddress, Settings, Source};
+use crate::control::Watch;
 use crate::doctor::Origin;
 use crate::doctor::facts::{Access, Outcome, RelayFault, Setup, Upstream};
 use crate::doctor::report::{Check, Problem, Status};
@@ -14,6 +15,7 @@ use crate::zone::Scope;
 
 pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Origin) -> Vec<Check> {
     let mut checks = vec![settings_origin(origin)];
+    checks.extend(changed_settings(origin));
     checks.extend(settings.ignored_annotations.iter().map(|why| {
         let fix = "correct it in the workload's pod template; podnamed runs without it";
         Problem::new("ignored-annotation", why, fix).check("settings", Status::Warn)
@@ -58,20 +60,23 @@ pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Orig
     if let (Source::Relay(address), Some(outcome)) = (&settings.source, &setup.relay) {
         checks.push(relay(address, outcome));
     }
-    checks.extend(watch(&setup.metrics, settings));
+    checks.extend(watch(&setup.watch, settings));
     checks
 }
 
 fn settings_origin(origin: &Origin) -> Check {
     let (found, fix) = match origin {
-        Origin::Process(pid) => {
-            return Check::ok(
-                "settings",
-                format!("those of `podnamed serve`, process {pid}"),
-            );
+        Origin::Server(_, status) => {
+            let message = format!("those of `podnamed serve`, process {}", status.process);
+            return Check::ok("settings", message);
         }
-        Origin::Own { servers: 0 } => (
-            "no `podnamed serve` is in sight",
+        Origin::Own {
+            servers: 0,
+            refusal,
+        } => (
+            refusal
+                .as_deref()
+                .unwrap_or("no `podnamed serve` is in sight"),
             "run doctor in the sidecar: kubectl exec POD -c podnamed -- /podnamed doctor",
         ),
         Origin::Own { .. } => (
@@ -81,6 +86,27 @@ fn settings_origin(origin: &Origin) -> Check {
     };
     let message = format!("{found}, so these are doctor's own flags and variables");
     Problem::new("own-settings", message, fix).check("settings", Status::Warn)
+}
+
+fn changed_settings(origin: &Origin) -> Option<Check> {
+    let Origin::Server(_, status) = origin else {
+        return None;
+    };
+    if let Some(why) = &status.refusal {
+        let message =
+            format!("the server runs with its old settings, and would not start again: {why}");
+        let problem = Problem::new(
+            "broken-settings",
+            message,
+            "mend that file; no restart is needed",
+        );
+        return Some(problem.check("settings", Status::Fail));
+    }
+    (!status.awaiting_restart.is_empty()).then(|| {
+        let keys = status.awaiting_restart.join(", ");
+        let message = format!("these have changed since the start, and do not reload: {keys}");
+        Problem::new("restart-needed", message, "restart the pod").check("settings", Status::Warn)
+    })
 }
 
 fn listener(address: SocketAddr, [udp, tcp]: &[Outcome; 2]) -> Check {
@@ -217,45 +243,38 @@ fn relay(address: &RelayAddress, outcome: &Result<(), RelayFault>) -> Check {
     Problem::new(cause, format!("{address} {fault}"), fix).check(CHECK, Status::Fail)
 }
 
-fn watch(metrics: &Result<String, String>, settings: &Settings) -> Vec<Check> {
+fn watch(watch: &Result<Watch, String>, settings: &Settings) -> Vec<Check> {
     const CHECK: &str = "watch";
-    let metrics = match metrics {
-        Ok(text) => text,
+    let watch = match watch {
+        Ok(watch) => watch,
         Err(error) => {
             let message = format!("the admin port, {}, does not say: {error}", settings.admin);
             let fix = "check --admin, and read the server's log";
             return vec![Problem::new("no-admin", message, fix).check(CHECK, Status::Fail)];
         }
     };
-    let metric = |name: &str| {
-        let value = metrics
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value
-            .and_then(|value| value.parse::<f64>().ok())
-            .unwrap_or_default()
-    };
     let held = format!(
         "Services held: {}, endpoints: {}",
-        metric("podnamed_services"),
-        metric("podnamed_endpoints")
+        watch.services, watch.endpoints
     );
+    let error = watch.last_error.as_ref();
+    let error = error.map_or(String::new(), |error| format!("; the last error: {error}"));
     let state = match &settings.source {
         Source::Nothing => Check::ok(CHECK, "off (--no-watch): every name is forwarded"),
         Source::Demo => Check::ok(CHECK, format!("the demo; {held}")),
         Source::File(path) => Check::ok(CHECK, format!("the file {}; {held}", path.display())),
-        Source::Cluster { .. } | Source::Relay(_) if metric("podnamed_watch_up") == 1.0 => {
+        Source::Cluster { .. } | Source::Relay(_) if watch.is_up => {
             Check::ok(CHECK, format!("up; {held}"))
         }
         Source::Cluster { .. } | Source::Relay(_) => Problem::new(
             "watch-down",
-            format!("down, so records are old or missing; {held}"),
-            "mend any failure above, and podnamed retries within 15 s; its log has the error",
+            format!("down, so records are old or missing; {held}{error}"),
+            "mend any failure above, and podnamed retries within 15 s; its log has more",
         )
         .check(CHECK, Status::Fail),
     };
-    let let_go = metric("podnamed_services_let_go");
-    let over_limit = (let_go > 0.0).then(|| {
+    let let_go = watch.services_let_go;
+    let over_limit = (let_go > 0).then(|| {
         let message = format!(
             "Services left to cluster DNS because --max-endpoints is {}: {let_go}",
             settings.max_endpoints

@@ -1,35 +1,41 @@
 //! All of doctor's I/O. It asks only the servers that podnamed's settings name.
 
 mod dns;
-mod process;
 mod relay;
+mod server;
 mod source;
 
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use futures_util::future::{join, join_all, join4};
+use futures_util::future::{join, join_all, join4, ready};
+use futures_util::{StreamExt, stream};
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
+use tokio::time::timeout;
 
-pub(crate) use process::{Origin, Server, running_servers};
+pub(crate) use server::{Origin, settings};
 pub(super) use source::Objects;
 
 use super::facts::{Lead, Lookup, NameFacts, Outcome, Setup, Upstream, has_records};
-use super::search::{Below, Reading, Subject, corrections};
+use super::search::{Below, Reading, Subject};
+use super::typos::{likely_corrections, other_corrections};
 use crate::admin;
 use crate::config::{ResolvConf, Settings, hosts_file, parse, reachable};
-use crate::names::Hosts;
+use crate::control::{self, Reason, Request, Watch};
+use crate::names::{Hosts, Rule};
 use crate::routes::{Address, Protocol};
 use crate::transport::stream::Connector;
 
 /// How long the API server or a relay may take.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How many guesses at a misspelt name are put to cluster DNS at a time.
+const GUESSES_AT_ONCE: usize = 8;
 const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 const OWN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
-pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
+pub(super) async fn setup(settings: &Settings, origin: &Origin, objects: &Objects) -> Setup {
     let read = settings
         .given
         .optional("resolv-conf", parse::path)
@@ -81,10 +87,9 @@ pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
     let (listeners, upstreams) = (join_all(listeners), join_all(upstreams));
     let (listeners, upstreams, access, relay) =
         join4(listeners, upstreams, objects.access(), objects.relay()).await;
-    let metrics = match admin::get(settings.admin, "/metrics") {
-        Ok((true, text)) if text.contains("podnamed_build_info") => Ok(text),
-        Ok(_) => Err("its reply is not podnamed's metrics".into()),
-        Err(error) => Err(error.to_string()),
+    let watch = match origin {
+        Origin::Server(_, status) => Ok(status.watch.clone()),
+        Origin::Own { .. } => watch_by_metrics(settings),
     };
 
     Setup {
@@ -97,21 +102,64 @@ pub(super) async fn setup(settings: &Settings, objects: &Objects) -> Setup {
         upstreams,
         access,
         relay,
-        metrics,
+        watch,
+    }
+}
+
+/// The admin port answers any user, where the control socket does not.
+fn watch_by_metrics(settings: &Settings) -> Result<Watch, String> {
+    let text = match admin::get(settings.admin, "/metrics") {
+        Ok((true, text)) if text.contains("podnamed_build_info") => text,
+        Ok(_) => return Err("its reply is not podnamed's metrics".into()),
+        Err(error) => return Err(error.to_string()),
+    };
+    let metric = |name: &str| {
+        let value = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
+        text.lines().find_map(value).unwrap_or(0)
+    };
+    Ok(Watch {
+        is_up: metric("podnamed_watch_up") == 1,
+        last_error: None,
+        services: metric("podnamed_services"),
+        endpoints: metric("podnamed_endpoints"),
+        services_let_go: metric("podnamed_services_let_go"),
+    })
+}
+
+/// An address is explained by the family that the server gives.
+fn reason(origin: &Origin, name: &Name, kind: RecordType) -> Option<Reason> {
+    let Origin::Server(admin, _) = origin else {
+        return None;
+    };
+    let ask = |kind: RecordType| {
+        control::ask(*admin, &Request::Explain(name.to_ascii(), kind.into())).ok()
+    };
+    match ask(kind)? {
+        Reason::Rule {
+            rule: Rule::IpFamily,
+            ..
+        } => ask(RecordType::AAAA),
+        reason => Some(reason),
     }
 }
 
 pub(super) async fn name(
     subject: &Subject,
     settings: &Settings,
+    origin: &Origin,
     setup: &Setup,
     objects: &Objects,
 ) -> NameFacts {
     let servers = Servers::new(settings, setup);
     let mut lookups = Vec::new();
     let mut readings = Vec::new();
+    let mut reasons = Vec::new();
     for name in subject.candidates(&setup.resolver.clone().unwrap_or_default()) {
-        let reading = Reading::of(&name, &settings.rules.domain);
+        let reason = reason(origin, &name, subject.kind());
+        // A rule of the settings leaves the Services no say.
+        let reading = Reading::of(&name, &settings.rules.domain)
+            .filter(|_| !matches!(reason, Some(Reason::Rule { .. })));
+        reasons.extend(reason.map(|reason| (name.clone(), reason)));
         let mut here = vec![servers.look_up(&name, subject.kind()).await];
         let exists = here[0]
             .podnamed
@@ -157,6 +205,7 @@ pub(super) async fn name(
     }
     NameFacts {
         lookups,
+        reasons,
         leads,
         hostname: fs::read_to_string(HOSTNAME)
             .unwrap_or_default()
@@ -243,9 +292,10 @@ impl Servers {
 
     /// Where doctor cannot list the Services, cluster DNS can still say which names exist.
     async fn misspelling(&self, reading: &Reading, lead: &Lead) -> Option<Lead> {
-        let would_advise_watching = match lead {
-            Lead::NotWatched { known } | Lead::NotRelayed { known } => *known,
-            Lead::NoWatch { .. } | Lead::NoRelayedService => false,
+        let (would_advise_watching, has_namespace) = match *lead {
+            Lead::NotWatched { known } | Lead::NotRelayed { known } => (known, known),
+            Lead::NoWatch { known } => (false, known),
+            Lead::NoRelayedService => (false, true),
             _ => return None,
         };
         let namespace = reading.service_name.base_name();
@@ -257,10 +307,17 @@ impl Servers {
         if code(&reading.service).await? != ResponseCode::NXDomain {
             return None;
         }
-        let tries = corrections(&reading.service)
+        let if_known =
+            async |name: String| (code(&name).await? == ResponseCode::NoError).then_some(name);
+        let tries = likely_corrections(&reading.service)
             .into_iter()
-            .map(async |name| (code(&name).await? == ResponseCode::NoError).then_some(name));
-        let similar = Vec::from_iter(join_all(tries).await.into_iter().flatten());
+            .map(if_known);
+        let mut similar = Vec::from_iter(join_all(tries).await.into_iter().flatten());
+        if similar.is_empty() && has_namespace {
+            let guesses = stream::iter(other_corrections(&reading.service)).map(if_known);
+            let mut found = guesses.buffered(GUESSES_AT_ONCE).filter_map(ready);
+            similar.extend(timeout(PATIENCE, found.next()).await.ok().flatten());
+        }
         (would_advise_watching || !similar.is_empty()).then_some(Lead::UnknownToClusterDns(similar))
     }
 

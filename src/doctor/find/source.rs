@@ -244,7 +244,11 @@ fn parse(text: &str) -> Result<[Vec<Object>; 2], input::Error> {
                     .into_iter()
                     .map(|item| (item, of.unwrap_or_default().into())),
             ),
-            (_, object) if kind == "Service" => {
+            // Knative has a kind of the same name.
+            (_, object)
+                if kind == "Service"
+                    && object["apiVersion"].as_str().is_none_or(|it| it == "v1") =>
+            {
                 services.push(serde_json::from_value(object).map_err(unreadable)?)
             }
             (_, object) if kind == "EndpointSlice" => {

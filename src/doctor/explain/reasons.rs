@@ -1,0 +1,82 @@
+//! The server's own reasons: a rule of its settings, or a Service that it has let go.
+
+use hickory_proto::rr::Name;
+
+use crate::control::Reason;
+use crate::doctor::facts::NameFacts;
+use crate::doctor::report::Problem;
+use crate::doctor::search::Subject;
+use crate::names::{Rule, as_written};
+
+/// The end of a sentence that says that the name resolves.
+pub(super) fn source(facts: &NameFacts, name: &Name) -> String {
+    match facts.reasons.iter().find(|(tried, _)| tried == name) {
+        Some((_, Reason::Rule { rule, leads_to })) => {
+            let target = leads_to.iter().map(|target| format!(" to {target}"));
+            format!(", by --{}{}", rule.setting(), String::from_iter(target))
+        }
+        _ => String::new(),
+    }
+}
+
+/// A rule that only catches a search domain's step is no reason, unless it was meant for the name.
+pub(super) fn miss(subject: &Subject, facts: &NameFacts) -> Option<Problem> {
+    let tried = || facts.reasons.iter();
+    let as_given = tried().filter(|(name, _)| subject.is(name));
+    let in_cluster = tried().filter(|(name, reason)| {
+        let is_alias = matches!(
+            reason,
+            Reason::Rule {
+                leads_to: Some(_),
+                ..
+            }
+        );
+        is_alias || !subject.may_be_outside() || subject.fits_a_service(name)
+    });
+    (as_given.chain(in_cluster)).find_map(|(name, reason)| problem(&as_written(name), reason))
+}
+
+fn problem(name: &str, reason: &Reason) -> Option<Problem> {
+    let (rule, leads_to) = match reason {
+        Reason::None => return None,
+        Reason::LetGo => {
+            return Some(Problem::new(
+                "max-endpoints",
+                format!(
+                    "the Service of {name} is past --max-endpoints, so only cluster DNS answers, which may have no pod names"
+                ),
+                "hold fewer with --service, or raise --max-endpoints along with the memory limit",
+            ));
+        }
+        Reason::Rule { rule, leads_to } => (rule, leads_to),
+    };
+    Some(match (rule, leads_to) {
+        (_, Some(target)) => Problem::new(
+            "dangling-alias",
+            format!(
+                "--{} makes {name} an alias of {target}, which does not resolve",
+                rule.setting()
+            ),
+            format!(
+                "a target is a full name, to which no search domain is added; correct it, or run doctor on {target}."
+            ),
+        ),
+        (Rule::Block, _) => Problem::new(
+            "blocked",
+            format!("--block covers {name}"),
+            "if the application needs it, remove or narrow the block",
+        ),
+        (Rule::ZoneFile, _) => Problem::new(
+            "not-in-zone-file",
+            format!(
+                "{name} is in a zone of --zone-file, which has no such record; no upstream is asked"
+            ),
+            "add the record to the file; `podnamed records` shows what it holds",
+        ),
+        _ => Problem::new(
+            "other-family",
+            format!("{name} has only addresses of the family that --ip-family leaves out"),
+            "give it an address of the other family, or drop --ip-family",
+        ),
+    })
+}

@@ -1,0 +1,44 @@
+//! The names that one slip of the finger would have made into another.
+
+use std::collections::BTreeSet;
+
+use crate::zone::is_label;
+
+const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz0123456789-";
+/// Each letter of a name adds 74 questions to cluster DNS.
+const LONGEST_FOR_ANY_LETTER: usize = 24;
+
+/// By an extra, swapped or undoubled letter. These are few.
+pub(super) fn likely_corrections(typed: &str) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for (at, letter) in typed.char_indices() {
+        let (before, after) = (&typed[..at], &typed[at + letter.len_utf8()..]);
+        names.insert(format!("{before}{after}"));
+        names.insert(format!("{before}{letter}{letter}{after}"));
+        let mut rest = after.chars();
+        if let Some(next) = rest.next() {
+            names.insert(format!("{before}{next}{letter}{}", rest.as_str()));
+        }
+    }
+    names.retain(|name| is_candidate(name, typed));
+    names
+}
+
+/// By a wrong or missing letter, with the letters before the digits.
+pub(super) fn other_corrections(typed: &str) -> impl Iterator<Item = String> {
+    let is_feasible = typed.is_ascii() && typed.len() <= LONGEST_FOR_ANY_LETTER;
+    let with_letter = move |letter: char| {
+        (0..=typed.len()).flat_map(move |at| {
+            let (before, after) = typed.split_at(at);
+            let rests = [Some(after), after.get(1..)].into_iter().flatten();
+            rests.map(move |rest| format!("{before}{letter}{rest}"))
+        })
+    };
+    let letters = LETTERS.chars().filter(move |_| is_feasible);
+    (letters.flat_map(with_letter)).filter(move |name| is_candidate(name, typed))
+}
+
+/// Older cluster DNS takes `any` for a wildcard.
+fn is_candidate(name: &str, typed: &str) -> bool {
+    name != typed && name != "any" && is_label(name)
+}
