@@ -214,14 +214,24 @@ impl Server {
 
 /// How many questions the podnamed or CoreDNS with this metrics port has answered.
 pub fn questions_at(metrics: SocketAddr) -> Result<f64> {
+    let counters = ["podnamed_queries_total", "coredns_dns_requests_total"];
+    sum_of_series(metrics, |line| {
+        counters.iter().any(|it| line.starts_with(it))
+    })
+}
+
+/// How many of podnamed's answers were not ready when they were asked for.
+pub fn waits_at(metrics: SocketAddr) -> Result<f64> {
+    let sources = ["upstream", "stale", "error"].map(|it| format!("source=\"{it}\""));
+    sum_of_series(metrics, |line| {
+        line.starts_with("podnamed_queries_total") && sources.iter().any(|it| line.contains(it))
+    })
+}
+
+fn sum_of_series(metrics: SocketAddr, counts: impl Fn(&&str) -> bool) -> Result<f64> {
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
     let url = format!("http://{metrics}/metrics");
     let text = agent.get(url).call()?.body_mut().read_to_string()?;
-    let counters = ["podnamed_queries_total", "coredns_dns_requests_total"];
-    let series = text
-        .lines()
-        .filter(|line| counters.iter().any(|it| line.starts_with(it)));
-    series
-        .map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?))
-        .sum()
+    let value = |line: &str| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?);
+    text.lines().filter(counts).map(value).sum()
 }

@@ -7,7 +7,7 @@ mod backend;
 mod cluster_dns;
 mod look_up;
 
-use std::thread::scope;
+use std::thread::{scope, sleep};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -20,12 +20,14 @@ use crate::dns::upstream::{Upstream, usual_name};
 use crate::host::fresh_node_address;
 use crate::options::Options;
 use crate::report::{figure, median, quantile, row, table};
-use crate::servers::{Kind, Server, questions_at};
-use crate::threads::join_all;
+use crate::servers::{Kind, Server, questions_at, waits_at};
+use crate::threads::{join, join_all};
 
 const OUTSIDE_DELAY: Duration = Duration::from_millis(20);
 /// Each backend has this many threads, and each looks up every name once a second.
 const BUSY_THREADS: usize = 16;
+/// The backends start, and ask for each name for the first time.
+const WARM_UP_SECONDS: usize = 5;
 
 #[derive(Clone, Copy)]
 enum Path {
@@ -86,12 +88,10 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     let mut trials = Vec::new();
     for (condition, loss_percent) in [("healthy", 0), ("1% loss", 1)] {
         for path in [Path::Direct, Path::NodeCache, Path::Sidecar] {
-            trials.push(trial(
-                path,
-                condition,
-                loss_percent,
-                options.size(BUSY_THREADS, 1),
-            )?);
+            // A lost packet stalls a thread for 5 s, so it takes more of them for as many look-ups.
+            let stalls = loss_percent > 0 && matches!(path, Path::Direct);
+            let threads = options.size(BUSY_THREADS * (1 + usize::from(stalls)), 1);
+            trials.push(trial(path, condition, loss_percent, threads)?);
         }
     }
     for path in [Path::Sidecar, Path::BehindRelay] {
@@ -113,7 +113,18 @@ fn measure(trials: &[Trial], names: &[String], options: &Options) -> Result<()> 
             None => trial.node_cache.as_ref().unwrap_or(cluster_dns).questions(),
         };
         let before = [from_glibc()?, cluster_dns.questions()?];
-        let outcomes = trial.backend.look_up(names, trial.threads, seconds)?;
+        let (outcomes, waits_in_warm_up) = scope(|scope| {
+            let waits = scope.spawn(|| {
+                sleep(Duration::from_secs(options.size(WARM_UP_SECONDS, 1) as u64));
+                sidecar.map(waits_at).transpose()
+            });
+            let outcomes = trial.backend.look_up(names, trial.threads, seconds)?;
+            anyhow::Ok((outcomes, join(waits)?))
+        })?;
+        let waits = match sidecar.zip(waits_in_warm_up) {
+            Some((metrics, before)) => (waits_at(metrics)? - before).to_string(),
+            None => String::new(),
+        };
         let times = Vec::from_iter(outcomes.iter().map(|&(time, _)| time));
         let failed = outcomes.iter().filter(|(_, succeeded)| !succeeded).count();
         ensure!(
@@ -132,7 +143,7 @@ fn measure(trials: &[Trial], names: &[String], options: &Options) -> Result<()> 
             quantile(&times, 0.999),
             quantile(&times, 1.0),
         ];
-        let questions = [format!("{sent_on}"), figure(100.0 * sent_on / asked)];
+        let questions = [format!("{sent_on}"), figure(100.0 * sent_on / asked), waits];
         Ok(Vec::from_iter(
             counts
                 .into_iter()
@@ -153,6 +164,7 @@ fn measure(trials: &[Trial], names: &[String], options: &Options) -> Result<()> 
             "worst",
             "questions at cluster DNS",
             "% of glibc's",
+            "questions that waited",
         ],
     );
     for (trial, cells) in trials.iter().zip(rows) {
