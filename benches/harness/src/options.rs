@@ -7,8 +7,23 @@ use anyhow::{Context, Result, ensure};
 use pico_args::Arguments;
 
 use crate::servers::Kind;
-use crate::suites::{SUITES, peers::ROWS};
 
+const SUITES: [&str; 6] = ["peers", "application", "fleet", "relay", "soak", "growth"];
+
+/// Of the suite `peers`.
+const ROWS: [&str; 9] = [
+    "a",
+    "srv",
+    "cached",
+    "new",
+    "latency",
+    "tcp",
+    "start",
+    "faults",
+    "footprint",
+];
+
+/// Every row but the footprint, which needs a cluster.
 pub struct Options {
     pub suites: Vec<&'static str>,
     pub rows: Vec<&'static str>,

@@ -4,9 +4,9 @@
 
 use std::time::Duration;
 
-use super::Case;
-use crate::simulation::scenario::{Outage, StubKind, ms};
-use crate::simulation::stub::Answer;
+use crate::simulation::clients::Run;
+use crate::simulation::scenario::{Lookup, Outage, Scenario, StubKind, ms};
+use crate::simulation::stub::{Answer, Ending};
 use crate::simulation::upstream::{Fate, Packet};
 
 const STALE_AFTER: Duration = ms(500);
@@ -19,9 +19,25 @@ pub const ONE_TRY: Duration = ms(4900);
 const CLIENT_PATIENCE: Duration = ms(10_000);
 const CONNECT_TIMEOUT: Duration = ms(3500);
 
+/// One look-up, and how it ended in both runs.
+pub struct Case<'a> {
+    pub scenario: &'a Scenario,
+    pub lookup: &'a Lookup,
+    pub direct: Ending,
+    pub through: Ending,
+    pub run: &'a Run,
+}
+
 impl Case<'_> {
+    pub fn packets(&self, from: Duration, to: Duration) -> impl Iterator<Item = &Packet> {
+        self.run
+            .packets
+            .iter()
+            .filter(move |packet| (from..=to).contains(&packet.sent))
+    }
+
     /// 1: the upstream fails, or takes longer than 500 ms and twice its usual time.
-    pub(super) fn may_be_stale(&self) -> bool {
+    pub fn may_be_stale(&self) -> bool {
         let upstreams = 0..self.scenario.upstreams.len();
         let usual = upstreams
             .filter_map(|upstream| self.scenario.usual_time(upstream, self.lookup.target()))
@@ -36,7 +52,7 @@ impl Case<'_> {
         })
     }
 
-    pub(super) fn may_do_worse(&self, direct: &Answer) -> bool {
+    pub fn may_do_worse(&self, direct: &Answer) -> bool {
         let (start, upstream) = (self.lookup.at, direct.stamp.origin);
         // 4: musl races the upstreams.
         let was_raced = self.lookup.stub == StubKind::Musl && upstream > 0;
@@ -169,7 +185,7 @@ impl Case<'_> {
     }
 
     /// The time that asking in another way than the client may cost.
-    pub(super) fn detour(&self) -> Duration {
+    pub fn detour(&self) -> Duration {
         let (name, start) = (self.lookup.target(), self.lookup.at);
         let span = || {
             self.packets(start.saturating_sub(ms(10_000)), start + self.through.took)

@@ -6,12 +6,12 @@ mod differences;
 
 use std::time::Duration;
 
-use self::differences::ONE_TRY;
+use self::differences::{Case, ONE_TRY};
 use super::clients::Run;
 use super::messages::Stamp;
-use super::scenario::{ALIAS, ClusterEvent, Lookup, SERVICE, Scenario, StubKind, ms};
-use super::stub::{Answer, Ending};
-use super::upstream::{Fate, Packet};
+use super::scenario::{ALIAS, ClusterEvent, SERVICE, Scenario, StubKind, ms};
+use super::stub::Answer;
+use super::upstream::Fate;
 
 const MARGIN: Duration = ms(1);
 const STAND_IN_TTL: Duration = ms(5000);
@@ -76,14 +76,6 @@ pub fn judge(scenario: &Scenario, direct: &Run, through: &Run) -> Result<(), Vio
             ),
         }),
     }
-}
-
-struct Case<'a> {
-    scenario: &'a Scenario,
-    lookup: &'a Lookup,
-    direct: Ending,
-    through: Ending,
-    run: &'a Run,
 }
 
 impl Case<'_> {
@@ -256,13 +248,6 @@ impl Case<'_> {
         }
         let is_trusted = down_since.is_none_or(|since| moment <= since + WATCH_TRUSTED_FOR);
         (self.lookup.name == SERVICE && is_trusted).then_some(known)
-    }
-
-    fn packets(&self, from: Duration, to: Duration) -> impl Iterator<Item = &Packet> {
-        self.run
-            .packets
-            .iter()
-            .filter(move |packet| (from..=to).contains(&packet.sent))
     }
 }
 

@@ -1,17 +1,18 @@
 //! The servers under test, as running processes.
 
 mod config;
+mod kind;
 
-use std::fmt;
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
+pub use self::kind::{Kind, Source};
 use crate::cluster::Service;
 use crate::dns::Question;
 use crate::dns::client::Client;
@@ -19,29 +20,7 @@ use crate::host;
 use crate::options::Options;
 use crate::process::{Owned, Process};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Floor,
-    Podnamed,
-    Dnsdist,
-    Unbound,
-    Dnsmasq,
-    CoreDns,
-}
-
 impl Kind {
-    pub const DNS_SERVERS: [Self; 5] = [
-        Self::Podnamed,
-        Self::Dnsdist,
-        Self::Unbound,
-        Self::Dnsmasq,
-        Self::CoreDns,
-    ];
-
-    pub fn can_watch(self) -> bool {
-        matches!(self, Self::Podnamed | Self::CoreDns)
-    }
-
     fn command(self, options: &Options) -> Result<Command> {
         Ok(match self {
             Self::Floor => Command::new(std::env::current_exe()?),
@@ -65,37 +44,6 @@ impl Kind {
             version.with_context(|| format!("no version in {text:?}"))?
         ))
     }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Floor => "echo floor",
-            Self::Podnamed => "podnamed",
-            Self::Dnsdist => "dnsdist",
-            Self::Unbound => "Unbound",
-            Self::Dnsmasq => "dnsmasq",
-            Self::CoreDns => "CoreDNS",
-        })
-    }
-}
-
-/// Where a server's own records come from.
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    /// The two Services of `Service::fixed`, in the server's own format.
-    Files,
-    /// The API server. The flags tell podnamed what to hold; CoreDNS holds everything.
-    Cluster {
-        kubeconfig: &'a Path,
-        flags: &'a [&'a str],
-    },
-    /// Wherever these flags of podnamed's say.
-    Flags(&'a [String]),
-    /// For CoreDNS: each zone with its plugins, in place of the usual ones.
-    Blocks(&'a [(&'a str, String)]),
-    /// Nowhere: podnamed's `--no-watch`.
-    Nothing,
 }
 
 pub struct Server {

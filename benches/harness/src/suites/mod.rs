@@ -3,7 +3,7 @@
 pub mod application;
 mod fleet;
 mod growth;
-pub mod peers;
+mod peers;
 mod relay;
 mod soak;
 
@@ -11,8 +11,6 @@ use anyhow::Result;
 
 use crate::cluster::Lab;
 use crate::options::Options;
-
-pub const SUITES: [&str; 6] = ["peers", "application", "fleet", "relay", "soak", "growth"];
 
 type OnCluster = fn(&Lab, &Options) -> Result<()>;
 

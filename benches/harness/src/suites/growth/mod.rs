@@ -5,7 +5,7 @@ mod trial;
 
 use anyhow::Result;
 
-use self::trial::Trial;
+use self::trial::{PODS, Trial};
 use crate::cluster::{Lab, Service, Tier};
 use crate::dns::upstream::Upstream;
 use crate::host::Core;
@@ -13,8 +13,6 @@ use crate::options::Options;
 use crate::report::chart::{self, Panel};
 use crate::report::{figure, row, table};
 use crate::servers::{Kind, Server};
-
-const PODS: usize = 100;
 
 const SIZE: &[&str] = &["ready, ms", "heap, MiB", "resident, MiB"];
 const COST: &[&str] = &[

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
-use super::PODS;
 use super::probe::p99_during;
 use crate::cluster::{Lab, Service};
 use crate::dns::Question;
@@ -17,6 +16,9 @@ use crate::options::Options;
 use crate::report::{median, micros, millis, quantile};
 use crate::rounds::{self, Workload};
 use crate::servers::{Kind, Server};
+
+/// In each Service.
+pub const PODS: usize = 100;
 
 const LARGE: usize = 1000;
 

@@ -9,19 +9,6 @@ use anyhow::Result;
 
 use crate::options::Options;
 
-pub const ROWS: [&str; 9] = [
-    "a",
-    "srv",
-    "cached",
-    "new",
-    "latency",
-    "tcp",
-    "start",
-    "faults",
-    "footprint",
-];
-
-/// Every row but the footprint, which needs a cluster.
 pub fn run(options: &Options) -> Result<()> {
     speed::run(options)?;
     if options.has_row("start") {

@@ -8,12 +8,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use self::outage::REPLICAS;
 use crate::cluster::{Lab, Service, Tier};
 use crate::dns::upstream::Upstream;
 use crate::options::Options;
 use crate::report::{figure, median, millis, quantile, row, table};
-
-const REPLICAS: usize = 2;
 
 pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     let mut applications = Service::numbered(0..5, options.size(100, 2));

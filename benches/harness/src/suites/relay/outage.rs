@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::REPLICAS;
 use crate::cluster::{Lab, Service, Tier};
 use crate::dns::Question;
 use crate::dns::client::{Client, TIMEOUT};
@@ -16,6 +15,8 @@ use crate::options::Options;
 use crate::report::{figure, millis, quantile, row, table};
 use crate::servers::{Kind, Server};
 use crate::threads::join;
+
+pub const REPLICAS: usize = 2;
 
 pub fn run(service: &Service, lab: &Lab, outside: SocketAddr, options: &Options) -> Result<()> {
     let cluster_dns = Server::spawn(Kind::CoreDns, lab.source(&[]), &[outside], options)?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Counts, Soak};
+use super::state::{Counts, Soak};
 use crate::cluster::{Pod, Service};
 
 /// The shorter outage ends before podnamed turns to the upstream first, and the longer one after.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use simple_dns::RCODE;
 
-use super::{Counts, Soak};
+use super::state::{Counts, Soak};
 use crate::cluster::Service;
 use crate::dns::client::{self, Client, TIMEOUT};
 use crate::dns::{Question, Reply, upstream};

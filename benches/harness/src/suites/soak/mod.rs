@@ -2,6 +2,7 @@
 
 mod chaos;
 mod clients;
+mod state;
 mod trouble;
 mod truth;
 mod usage;
@@ -13,31 +14,16 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use self::state::{Counts, Soak};
 use self::truth::Truth;
 use self::usage::Usage;
 use crate::cluster::{Lab, Service};
-use crate::dns::Question;
 use crate::dns::load::Load;
 use crate::dns::upstream::{self, Upstream};
 use crate::options::Options;
 use crate::report::{row, table};
 use crate::servers::{Kind, Server};
 use crate::threads::join_all;
-
-struct Soak<'a> {
-    lab: &'a Lab,
-    server: Server,
-    upstreams: [Upstream; 2],
-    truth: Mutex<Truth>,
-    /// Outside names in steady use, whose answers expire every second.
-    familiar: Vec<Question>,
-    /// Brought forward by the first failure.
-    end: Mutex<Instant>,
-    options: &'a Options,
-}
-
-/// What one thread did, and how often.
-type Counts = Vec<(&'static str, usize)>;
 
 pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     let services = Service::numbered(0..options.size(20, 3), 10);
@@ -104,19 +90,4 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     }
     usage.judge(soak, descriptors)?;
     lab.api.delete(&soak.truth().services())
-}
-
-impl Soak<'_> {
-    fn goes_on(&self) -> bool {
-        Instant::now() < *self.end.lock().expect("no thread has panicked")
-    }
-
-    fn stop_after<T>(&self, result: Result<T>) -> Result<T> {
-        *self.end.lock().expect("no thread has panicked") = Instant::now();
-        self.server.blame(result)
-    }
-
-    fn truth(&self) -> std::sync::MutexGuard<'_, Truth> {
-        self.truth.lock().expect("no thread has panicked")
-    }
 }

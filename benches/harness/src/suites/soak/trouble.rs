@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn};
 
-use super::{Counts, Soak};
+use super::state::{Counts, Soak};
 use crate::dns::client::{Client, TIMEOUT};
 use crate::dns::upstream;
 

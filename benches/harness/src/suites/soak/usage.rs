@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::Soak;
+use super::state::Soak;
 use crate::report::{figure, median, quantile, row, table};
 
 /// In a shorter soak, the heap has not yet met every fault once before it is compared.

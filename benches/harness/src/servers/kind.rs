@@ -1,0 +1,59 @@
+//! Which server is measured, and where its records come from.
+
+use std::fmt;
+use std::path::Path;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Floor,
+    Podnamed,
+    Dnsdist,
+    Unbound,
+    Dnsmasq,
+    CoreDns,
+}
+
+impl Kind {
+    pub const DNS_SERVERS: [Self; 5] = [
+        Self::Podnamed,
+        Self::Dnsdist,
+        Self::Unbound,
+        Self::Dnsmasq,
+        Self::CoreDns,
+    ];
+
+    pub fn can_watch(self) -> bool {
+        matches!(self, Self::Podnamed | Self::CoreDns)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Floor => "echo floor",
+            Self::Podnamed => "podnamed",
+            Self::Dnsdist => "dnsdist",
+            Self::Unbound => "Unbound",
+            Self::Dnsmasq => "dnsmasq",
+            Self::CoreDns => "CoreDNS",
+        })
+    }
+}
+
+/// Where a server's own records come from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// The two Services of `Service::fixed`, in the server's own format.
+    Files,
+    /// The API server. The flags tell podnamed what to hold; CoreDNS holds everything.
+    Cluster {
+        kubeconfig: &'a Path,
+        flags: &'a [&'a str],
+    },
+    /// Wherever these flags of podnamed's say.
+    Flags(&'a [String]),
+    /// For CoreDNS: each zone with its plugins, in place of the usual ones.
+    Blocks(&'a [(&'a str, String)]),
+    /// Nowhere: podnamed's `--no-watch`.
+    Nothing,
+}
