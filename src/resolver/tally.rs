@@ -24,6 +24,8 @@ const CLIENTS: u64 = 1024;
 const MAX_UNEXPLAINED: usize = 32;
 /// A resolver asks the next name as soon as it has both families' replies.
 const NEXT_STEP_WITHIN: Duration = Duration::from_millis(250);
+/// The counts can wait longer than a line can, for a client that is short of CPU.
+const COUNTED_WITHIN: Duration = Duration::from_secs(10);
 
 /// One answered query.
 pub(super) struct Answered<'a> {
@@ -109,9 +111,9 @@ impl Tally {
     }
 
     pub fn handle_timer(&mut self, now: Instant) {
-        while let Some(miss) = self.unexplained.pop_front_if(|it| it.until <= now) {
-            self.sightings.extend(miss.sighting);
-        }
+        let overdue = self.unexplained.iter_mut().take_while(|it| it.until <= now);
+        (self.sightings).extend(overdue.filter_map(|it| it.sighting.take()));
+        (self.unexplained).retain(|it| now < it.until + COUNTED_WITHIN);
     }
 
     /// Search misses count under the name at which their search ended.
@@ -208,5 +210,57 @@ impl Tally {
         self.search
             .later_steps(name)
             .find(|later| self.names.contains_key(&**later))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hickory_proto::rr::Name;
+
+    use super::*;
+
+    /// Whether a miss under a search domain is shown as a search miss, if the name itself follows so much later.
+    fn is_shown_as_search_miss(pause: Duration) -> bool {
+        let search = SearchPath::new(&Name::from_ascii("local.").unwrap(), &[]);
+        let mut tally = Tally::new(search, IntCounter::new("misses", "misses").unwrap());
+        let (start, client) = (Instant::now(), IpAddr::from([127, 0, 0, 1]));
+        let (source, took) = (Source::Upstream, Duration::ZERO);
+        let answered = |name, code| Answered {
+            name,
+            client,
+            source,
+            code,
+            took,
+        };
+        let code = ResponseCode::NXDomain;
+        let sighting = Sighting {
+            client: (client, 1).into(),
+            exchange: None,
+            code,
+            source,
+            took,
+            is_search_miss: false,
+        };
+
+        tally.count(
+            start,
+            &answered(b"\x03api\x05local\0", code),
+            Some(sighting),
+        );
+        assert!(tally.sightings.is_empty());
+        tally.handle_timer(start + pause);
+        tally.count(
+            start + pause,
+            &answered(b"\x03api\0", ResponseCode::NoError),
+            None,
+        );
+        assert_eq!((tally.sightings.len(), tally.search_misses.get()), (1, 1));
+        tally.sightings[0].is_search_miss
+    }
+
+    #[test]
+    fn a_first_miss_is_held_back_until_the_next_step_explains_it_or_is_overdue() {
+        assert!(is_shown_as_search_miss(NEXT_STEP_WITHIN / 2));
+        assert!(!is_shown_as_search_miss(NEXT_STEP_WITHIN));
     }
 }

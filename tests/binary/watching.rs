@@ -23,6 +23,11 @@ fn search(server: &Server, name: &str) {
     _ = domains.into_iter().any(exists);
 }
 
+/// Until a name has been asked for as it is, its search misses are known only by their timing.
+fn make_known(server: &Server, name: &str) {
+    server.ask(&format!("{name}. TXT"));
+}
+
 fn top(server: &Server, options: &str) -> String {
     output(&mut podnamed(&format!(
         "top --admin {} {options}",
@@ -171,6 +176,7 @@ fn tap_shows_each_query_that_meets_its_filters() {
     let server = Server::with_objects(&upstream(), "");
     server.ask("api.shop~ A");
     server.ask("api.shop~ A");
+    make_known(&server, "api.example.test");
     let mut taps = ["--output json", "--name example.test", "--failures"]
         .map(|options| Tap::start(&server, options));
     server.ask("api.shop~ A");
@@ -245,6 +251,7 @@ fn a_tap_that_is_not_read_loses_lines_says_so_and_stalls_nothing() {
 #[test]
 fn the_query_log_has_durations_and_can_keep_to_failures() {
     let server = Server::with_objects(&upstream(), "--log-queries=failures");
+    make_known(&server, "api.example.test");
     search(&server, "api.example.test");
     for question in [
         "nowhere.test. A",
