@@ -14,12 +14,16 @@ debian() { # debian PACKAGE...
 }
 
 conda_forge() { # conda_forge PACKAGE[=VERSION]...
-  local package missing=() verb=create
-  for package; do
-    compgen -G "$TOOLS/conda-meta/${package/=/-}-[0-9a-z]*.json" >/dev/null || missing+=("$package")
+  conda_forge_into "$TOOLS" "$@"
+}
+
+conda_forge_into() { # conda_forge_into FOLDER PACKAGE[=VERSION]...
+  local folder=$1 package missing=() verb=create
+  for package in "${@:2}"; do
+    compgen -G "$folder/conda-meta/${package/=/-}-[0-9a-z]*.json" >/dev/null || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "installing from conda-forge: ${missing[*]}" >&2
-  [[ ! -d $TOOLS/conda-meta ]] || verb=install
-  micromamba "$verb" -y -q -p "$TOOLS" -c conda-forge "${missing[@]}" >/dev/null
+  [[ ! -d $folder/conda-meta ]] || verb=install
+  micromamba "$verb" -y -q -p "$folder" -c conda-forge "${missing[@]}" >/dev/null
 }
