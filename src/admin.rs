@@ -1,6 +1,6 @@
 //! `/metrics`, `/healthz` and `/readyz`. No record or setting shows here.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
@@ -20,6 +20,7 @@ use tokio::task::JoinHandle;
 use crate::cluster::Publisher;
 use crate::listen::{DnsThread, ERROR_PAUSE};
 use crate::metrics::Bound;
+use crate::own_service::OwnService;
 
 /// Past this many, the oldest goes, so that a probe always gets in.
 const MAX_CONNECTIONS: usize = 32;
@@ -31,6 +32,7 @@ pub(crate) struct Admin {
     pub publisher: Rc<Publisher>,
     pub dns: DnsThread,
     pub draining: Cell<bool>,
+    pub own_service: RefCell<Option<OwnService>>,
 }
 
 impl Admin {
@@ -64,6 +66,26 @@ impl Admin {
         }
     }
 
+    fn why_unready(&self) -> Option<String> {
+        if self.draining.get() {
+            Some("shutting down".into())
+        } else if !self.publisher.is_ready() {
+            Some("waiting for the first list".into())
+        } else {
+            (self.own_service.borrow().as_ref()?).fault(self.publisher.catalog().store())
+        }
+    }
+
+    fn metrics(&self) -> prometheus::Result<String> {
+        let metrics = &self.publisher.metrics;
+        if self.own_service.borrow().is_some() {
+            metrics
+                .replica_ready()
+                .set(self.why_unready().is_none().into());
+        }
+        metrics.render()
+    }
+
     async fn respond(
         &self,
         request: Request<Incoming>,
@@ -73,15 +95,14 @@ impl Admin {
             _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
                 (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into())
             }
-            "/metrics" => match self.publisher.metrics.render() {
+            "/metrics" => match self.metrics() {
                 Ok(text) => (StatusCode::OK, text),
                 Err(error) => unavailable(&error.to_string()),
             },
             "/healthz" | "/readyz" if !self.dns.makes_progress().await => {
                 unavailable("the DNS loop is stuck")
             }
-            "/readyz" if self.draining.get() => unavailable("shutting down"),
-            "/readyz" if !self.publisher.is_ready() => unavailable("waiting for the first list"),
+            "/readyz" if let Some(why) = self.why_unready() => unavailable(&why),
             "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
             _ => (
                 StatusCode::NOT_FOUND,

@@ -10,6 +10,8 @@ mod commands;
 mod config;
 mod control;
 mod doctor;
+#[cfg(test)]
+mod generated;
 mod inject;
 mod input;
 #[cfg(any(test, feature = "__fuzz"))]
@@ -19,6 +21,7 @@ mod listen;
 mod logging;
 mod metrics;
 mod names;
+mod own_service;
 mod panics;
 mod relay;
 mod resolver;
@@ -29,6 +32,7 @@ mod simulation;
 mod sys;
 mod throttle;
 mod transport;
+mod webhook;
 mod wire;
 mod zone;
 

@@ -84,9 +84,10 @@ impl Catalog {
         &self.scopes
     }
 
-    /// Whether no scope's first list is waited for.
+    /// Whether each scope has had records, or waits for them no longer.
     pub fn is_ready(&self) -> bool {
-        (self.scopes.iter()).all(|(scope, it)| !it.awaited || scope.service().is_some())
+        (self.scopes.iter())
+            .all(|(scope, it)| it.has_had_records || !it.awaited || scope.service().is_some())
     }
 
     /// Whether any of it is newer than the state folder.

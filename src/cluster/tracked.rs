@@ -24,6 +24,8 @@ pub(crate) struct Tracked {
     pub trust: Trust,
     /// Whether the source's first word is still waited for.
     pub awaited: bool,
+    /// Whether it has had records to answer from, if only those of the state folder.
+    pub has_had_records: bool,
     /// With the moment at which they were reached. A file has none.
     pub versions: Option<(Versions, Instant)>,
     /// When etcd was last asked for its version, and what it said.
@@ -42,6 +44,7 @@ impl Tracked {
         Self {
             trust: Trust::new(timeouts, now),
             awaited: true,
+            has_had_records: false,
             versions: None,
             checked: None,
             coverage: None,
@@ -59,6 +62,7 @@ impl Tracked {
     pub(super) fn reassess(&mut self, scope: &Scope, zone: &SharedZone, now: Instant) -> bool {
         let (was_awaited, before) = (self.awaited, self.standing);
         (self.awaited, self.standing) = (self.trust.is_awaited(now), self.trust.standing(now));
+        self.has_had_records |= matches!(self.standing, Standing::Current | Standing::Doubted);
         if before != self.standing {
             zone.set_standing(scope, self.standing);
         }

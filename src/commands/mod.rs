@@ -4,6 +4,7 @@ mod check;
 mod completions;
 mod demo;
 mod doctor;
+mod grant;
 mod inject;
 mod ready;
 mod records;
@@ -12,6 +13,7 @@ mod serve;
 mod setup;
 mod tap;
 mod top;
+mod webhook;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -72,6 +74,8 @@ pub fn run() -> ExitCode {
         Some(("check", matches)) => check::run(matches),
         Some(("ready", matches)) => ready::run(matches),
         Some(("inject", matches)) => inject::run(matches),
+        Some(("webhook", matches)) => webhook::run(matches),
+        Some(("grant", matches)) => grant::run(matches),
         Some(("doctor", matches)) => doctor::run(matches),
         Some(("top", matches)) => top::run(matches),
         Some(("tap", matches)) => tap::run(matches),
@@ -100,6 +104,8 @@ fn command() -> Command {
         .subcommand(check::command())
         .subcommand(ready::command())
         .subcommand(inject::command())
+        .subcommand(webhook::command())
+        .subcommand(grant::command())
         .subcommand(doctor::command())
         .subcommand(top::command())
         .subcommand(tap::command())

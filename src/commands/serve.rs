@@ -22,6 +22,7 @@ use crate::config::{Reloader, Settings, Source};
 use crate::control::{self, Insight};
 use crate::input::POLL_INTERVAL;
 use crate::listen::{DnsThread, Listener, bind_tcp};
+use crate::own_service::OwnService;
 use crate::panics::{self, supervise};
 use crate::relay;
 
@@ -106,13 +107,14 @@ async fn serve(
         publisher,
         dns: dns.clone(),
         draining: Cell::new(false),
+        own_service: OwnService::of(settings).into(),
     });
     let serving = admin.clone();
     spawn_local(async move { supervise(async || serving.serve(&admin_port).await).await });
     spawn_local(follow_files(
         cluster,
         Reloader::new(given.clone(), settings.clone()),
-        dns.clone(),
+        admin.clone(),
         insight,
     ));
 
@@ -201,7 +203,7 @@ fn serve_commands(admin: SocketAddr, dns: DnsThread, insight: Rc<Insight>) {
 async fn follow_files(
     mut cluster: Cluster,
     mut reloader: Reloader,
-    dns: DnsThread,
+    admin: Rc<Admin>,
     insight: Rc<Insight>,
 ) {
     while cluster.has_file() || reloader.has_files() {
@@ -210,7 +212,8 @@ async fn follow_files(
         supervise(async || {
             if let Some(settings) = reloader.poll().await {
                 insight.note_reload(settings);
-                dns.reload(settings).await;
+                admin.own_service.replace(OwnService::of(settings));
+                admin.dns.reload(settings).await;
             }
             let metrics = &cluster.publisher.metrics;
             (metrics.ignored_annotations).set(reloader.ignored_annotations() as i64);

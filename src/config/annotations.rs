@@ -34,6 +34,7 @@ pub(crate) fn refusal(setting: &Setting) -> Option<&'static str> {
         _ if setting.names_a_path() => "it names a file",
         "listen" | "admin" | "relay" | "allow" => "it decides who can reach podnamed",
         "no-watch" | "watch-from" | "demo" => "it decides whether podnamed needs credentials",
+        "behind" => "it is for the shared tier",
         "max-endpoints" | "cache-size" | "relay-memory" => "the memory limit depends on it",
         _ => return None,
     })

@@ -22,15 +22,17 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 pub(crate) use given::{Given, Origin};
-pub(crate) use reload::{Reloader, reloads};
+pub(crate) use reload::Reloader;
 pub(crate) use resolv_conf::ResolvConf;
 pub(crate) use source::{Host, RelayAddress, Selection, Source};
+#[cfg(test)]
+pub(crate) use table::Part;
 pub(crate) use table::{SETTINGS, Setting, Shape};
 
 use crate::names::Overrides;
 use crate::routes::RouteTable;
 use crate::search_path::SearchPath;
-use crate::zone::{Location, Rules};
+use crate::zone::{Id, Location, Rules};
 
 /// A wrong setting: which, its value, where that came from, and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +47,8 @@ pub(crate) struct Settings {
     pub admin: SocketAddr,
     pub relay: Option<SocketAddr>,
     pub relay_memory: usize,
+    /// The Service that leads to this replica.
+    pub behind: Option<Id>,
     pub allow: Vec<IpNet>,
     pub routes: RouteTable,
     pub names: Arc<Overrides>,
@@ -113,6 +117,7 @@ impl Settings {
             relay: relay(&given)?,
             relay_memory: (given.one("relay-memory", parse::size)?.try_into())
                 .unwrap_or(usize::MAX),
+            behind: given.optional("behind", str::parse)?,
             allow: given.list("allow", parse::network)?,
             routes: upstreams::route_table(&mut given, &listen, &resolv_conf)?,
             names: names.into(),

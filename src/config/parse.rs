@@ -155,7 +155,7 @@ pub(crate) fn name(text: &str) -> Result<Name, String> {
     })
 }
 
-pub(super) fn label(text: &str) -> Result<String, String> {
+pub(crate) fn label(text: &str) -> Result<String, String> {
     match is_label(text) {
         true => Ok(text.into()),
         false => Err(

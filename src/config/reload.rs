@@ -7,22 +7,6 @@ use tracing::{info, warn};
 use super::{Error, Given, Settings, file, hosts_file, parse};
 use crate::input::{self, ChangedFile};
 
-const RELOADABLE: [&str; 9] = [
-    "upstream",
-    "route",
-    "upstream-ca",
-    "host",
-    "hosts-file",
-    "alias",
-    "block",
-    "ip-family",
-    "zone-file",
-];
-
-pub(crate) fn reloads(key: &str) -> bool {
-    RELOADABLE.contains(&key)
-}
-
 pub(crate) struct Reloader {
     /// Flags and variables, which cannot change.
     fixed: Given,
@@ -75,10 +59,7 @@ impl Reloader {
                 warn!(why, "ignoring an annotation");
             }
         }
-        for setting in super::SETTINGS
-            .iter()
-            .filter(|setting| !reloads(setting.key))
-        {
+        for setting in super::SETTINGS.iter().filter(|setting| !setting.reloads) {
             let items = |settings: &Settings| {
                 settings
                     .given

@@ -8,7 +8,7 @@ use hickory_proto::rr::{Name, RecordType};
 
 use super::protocol::{Reason, Status, Watch};
 use crate::cluster::Publisher;
-use crate::config::{Given, SETTINGS, Setting, Settings, reloads};
+use crate::config::{Given, SETTINGS, Setting, Settings};
 use crate::names::as_written;
 use crate::zone::{Id, labels_below};
 
@@ -42,12 +42,12 @@ impl Insight {
         let latest = self.latest.borrow();
         let newest = next.as_ref().unwrap_or(&latest);
         let items = |given: &Given, key| given.get(key).map(|value| value.items.clone());
-        let in_effect = |Setting { key, .. }: &Setting| match reloads(key) {
+        let in_effect = |Setting { key, reloads, .. }: &Setting| match reloads {
             true => items(&latest.given, key),
             false => items(&self.at_start, key),
         };
         let awaits_restart =
-            |it: &&Setting| !reloads(it.key) && in_effect(it) != items(&newest.given, it.key);
+            |it: &&Setting| !it.reloads && in_effect(it) != items(&newest.given, it.key);
         let zone = self.publisher.zone.read();
         Status {
             process: std::process::id(),

@@ -1,6 +1,9 @@
 //! Adds the sidecar to the workloads of a manifest, or takes it out.
 
+mod admission;
 mod advice;
+#[cfg(test)]
+pub(crate) mod chart;
 mod obstacles;
 mod options;
 mod pod;
@@ -20,6 +23,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub(crate) use admission::admit;
 pub(crate) use options::{NOT_FOR_SIDECARS, Options, Watch, Wiring};
 pub(crate) use resources::Resources;
 use stream::Stream;

@@ -17,7 +17,7 @@ const MESH_MARKS: [(&str, &[&str]); 7] = [
     ("kuma.io/sidecar-injection", &["enabled", "true"]),
 ];
 
-const MESH_CONTAINERS: [&str; 10] = [
+pub(super) const MESH_CONTAINERS: [&str; 10] = [
     "istio-proxy",
     "istio-init",
     "istio-validation",

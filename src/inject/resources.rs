@@ -1,5 +1,7 @@
 //! The sidecar's requests and limits.
 
+use std::ops::RangeInclusive;
+
 use serde_json::{Value, json};
 
 use crate::config::annotations::PREFIX;
@@ -7,7 +9,10 @@ use crate::config::annotations::PREFIX;
 const MIB: u64 = 1 << 20;
 const DEFAULT_MILLICORES: u64 = 10;
 /// The default request. With a lower limit the sidecar and its probe could not even start.
-const LEAST_BYTES: u64 = 16 * MIB;
+pub(super) const LEAST_BYTES: u64 = 16 * MIB;
+/// Any other amount is taken for a mistake.
+pub(super) const MILLICORES: RangeInclusive<u64> = 1..=1_000_000;
+pub(super) const BYTES: RangeInclusive<u64> = MIB..=1 << 40;
 
 /// Those that were asked for, in millicores and bytes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -107,7 +112,7 @@ pub(super) fn mebibytes(bytes: u64) -> String {
 
 fn millicores(text: &str) -> Result<u64, &'static str> {
     quantity(text, &[("m", 1.0), ("", 1e3)])
-        .filter(|millicores| (1..=1_000_000).contains(millicores))
+        .filter(|millicores| MILLICORES.contains(millicores))
         .ok_or("write cores or millicores, such as 0.2 or 200m")
 }
 
@@ -119,7 +124,7 @@ fn bytes(text: &str) -> Result<u64, &'static str> {
         ("k", 1e3), ("M", 1e6), ("G", 1e9), ("", 1.0),
     ];
     quantity(text, &units)
-        .filter(|bytes| (MIB..=1 << 40).contains(bytes))
+        .filter(|bytes| BYTES.contains(bytes))
         .ok_or("write an amount of memory, such as 64Mi")
 }
 

@@ -56,10 +56,11 @@ pub(crate) struct Metrics {
     watch_silence: GaugeVec,
     /// For each watched scope: whether its watch is up, and when it last heard anything.
     watches: Mutex<Vec<(bool, Instant)>>,
-    /// These three are families for the same reason.
+    /// These four are families for the same reason.
     subscriptions: IntGaugeVec,
     relay_subscribers: IntGaugeVec,
     relay_subscriptions: IntGaugeVec,
+    replica_ready: IntGaugeVec,
     services: IntGauge,
     endpoints: IntGauge,
     services_let_go: IntGauge,
@@ -99,6 +100,7 @@ impl Metrics {
             subscriptions: once_used("podnamed_subscriptions", "Services followed through a relay, absent ones included.")?,
             relay_subscribers: once_used("podnamed_relay_subscribers", "Connections to this relay.")?,
             relay_subscriptions: once_used("podnamed_relay_subscriptions", "Services followed through this relay, summed over its subscribers.")?,
+            replica_ready: once_used("podnamed_replica_ready", "Whether this replica of the shared tier is ready.")?,
             services: gauge("podnamed_services", "Services held.")?,
             endpoints: gauge("podnamed_endpoints", "Endpoint addresses held.")?,
             services_let_go: gauge("podnamed_services_let_go", "Services that are forwarded because of --max-endpoints.")?,
@@ -158,6 +160,10 @@ impl Metrics {
 
     pub fn relay_subscriptions(&self) -> IntGauge {
         self.relay_subscriptions.with_label_values(NO_LABELS)
+    }
+
+    pub fn replica_ready(&self) -> IntGauge {
+        self.replica_ready.with_label_values(NO_LABELS)
     }
 
     pub fn heard_from_source(&self, watch: usize) {

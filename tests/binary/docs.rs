@@ -192,45 +192,12 @@ fn the_example_settings_are_taken_with_and_without_their_comments() {
 }
 
 #[test]
-fn the_table_of_options_has_every_flag_with_its_default() {
-    let page = read("docs/settings.md");
-    let rows: Vec<_> = page
-        .lines()
-        .filter_map(|line| line.strip_prefix("| `--"))
-        .collect();
-    let row = |key: &str| {
-        rows.iter()
-            .find(|row| row.split([' ', '`']).next() == Some(key))
-            .unwrap_or_else(|| panic!("{key}"))
-    };
-    for flag in flags("serve").iter().filter(|flag| *flag != "--help") {
-        row(&flag[2..]);
-    }
-    for line in output(&mut podnamed("check --no-watch --upstream 127.0.0.1:1"))
-        .lines()
-        .filter(|line| line.ends_with("# the default"))
-    {
-        let (key, value) = line
-            .split(" #")
-            .next()
-            .unwrap()
-            .trim()
-            .split_once(": ")
-            .unwrap();
-        assert!(
-            value == "false" || key == "allow" || row(key).contains(&format!("`{value}`")),
-            "{line}"
-        );
-    }
-}
-
-#[test]
 fn the_table_of_metrics_is_what_is_served() {
     let mut unusable = headless("broken");
     unusable["spec"] = json!({});
     let api = Api::new(&[unusable, slice("web", &many_addresses(2))]);
     api.put(headless("web"));
-    let relay = Relay::watching(&api, "--max-endpoints 1");
+    let relay = Relay::watching(&api, "--max-endpoints 1 --behind shop/dns");
     let sidecar = relay.sidecar(&Upstream::giving("192.0.2.1"), "");
     sidecar.ask("a.test. A");
     let text = relay.server.get("/metrics").1 + &sidecar.get("/metrics").1;

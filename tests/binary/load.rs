@@ -23,7 +23,7 @@ fn a_dead_domain_gives_way_and_other_names_are_answered() {
     );
     let mut shell = Command::new("/bin/sh");
     shell.env_clear().env("PODNAMED_RESOLV_CONF", "/dev/null");
-    let server = Server::from_command(shell.args(["-c", &serve, env!("CARGO_BIN_EXE_podnamed")]));
+    let server = Server::from_command(shell.args(["-c", &serve, &binary()]));
     let (flood, mut hosts) = (server.udp(), 0..);
     eventually(true, || {
         for _ in 0..10 {

@@ -45,6 +45,7 @@ fn the_records_survive_a_restart_during_an_outage() {
         &Upstream::failing(ResponseCode::NXDomain),
         &format!("{option} --sync-timeout never"),
     );
+    assert_eq!(server.get("/readyz").0, 200);
     assert_eq!(server.ask("web.shop~ SRV"), SRV);
     assert_eq!(server.ask("pod-10-1-0-1.web.shop~ A"), "10.1.0.1");
     api.put(slice("web", &["10.1.0.2"]));

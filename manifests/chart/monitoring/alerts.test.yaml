@@ -1,6 +1,6 @@
 # promtool test rules alerts.test.yaml
 # In each test the namespace "ill" has the fault, and "well" stays just short of it.
-rule_files: [alerts.yaml]
+rule_files: [alerts.yaml, alerts-shared.yaml]
 tests:
   - interval: 1m
     input_series:
@@ -14,7 +14,7 @@ tests:
       - alertname: PodnamedLookupsFailing
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {namespace: ill, severity: critical}
+          - exp_labels: {namespace: ill, severity: warning}
             exp_annotations: {summary: 10% of look-ups in ill get SERVFAIL.}
 
   - interval: 1m
@@ -130,3 +130,18 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: ill, severity: warning}
             exp_annotations: {summary: Prometheus cannot scrape podnamed in 1 of the pods in ill.}
+
+  # One replica is left at 5m, none is ready from 10m, one is again at 20m, and from 25m the tier is scaled to 0.
+  - interval: 1m
+    input_series:
+      - {series: 'podnamed_replica_ready{namespace="ill", pod="a"}', values: 1+0x4 stale}
+      - {series: 'podnamed_replica_ready{namespace="ill", pod="b"}', values: 1+0x9 0+0x9 1+0x4 stale}
+    alert_rule_test:
+      - {alertname: PodnamedTierDown, eval_time: 11m}
+      - alertname: PodnamedTierDown
+        eval_time: 13m
+        exp_alerts: &down
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No replica of podnamed's shared tier is ready.}
+      - {alertname: PodnamedTierDown, eval_time: 24m}
+      - {alertname: PodnamedTierDown, eval_time: 28m, exp_alerts: *down}

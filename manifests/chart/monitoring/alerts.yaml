@@ -3,12 +3,13 @@
 groups:
   - name: podnamed
     rules:
+      # One broken outside domain can be all that a namespace asks for, so this wakes nobody.
       - alert: PodnamedLookupsFailing
         expr: >-
           sum by (namespace) (rate(podnamed_queries_total{rcode="SERVFAIL"}[5m]))
           / sum by (namespace) (rate(podnamed_queries_total[5m])) > 0.05
         for: 10m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of look-ups in {{ $labels.namespace }} get SERVFAIL."
       - alert: PodnamedLookupsSlow

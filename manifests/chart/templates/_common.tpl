@@ -1,3 +1,8 @@
+{{/*
+`helm upgrade --reuse-values` brings none of a newer chart's defaults, so the templates work without any value
+that the first release lacked.
+*/}}
+
 {{/* The start of every object's name. The longest ending must still fit a Service's 63 characters. */}}
 {{- define "podnamed.name" -}}
 {{ contains "podnamed" .Release.Name | ternary .Release.Name (print .Release.Name "-podnamed") | trunc 56 | trimSuffix "-" }}
@@ -7,11 +12,36 @@
 {{ .Values.image | default (print "podnamed:" .Chart.AppVersion) }}
 {{- end }}
 
-{{- define "podnamed.labels" -}}
+{{/* Takes (dict "root" $), and if the object belongs to one, its "part". */}}
+{{- define "podnamed.selector" -}}
 app.kubernetes.io/name: podnamed
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+{{- with .part }}
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+{{- end }}
+
+{{/* An object's labels and annotations. Takes the same, and any more "labels" and "annotations". */}}
+{{- define "podnamed.marks" -}}
+{{- $own := include "podnamed.selector" . | fromYaml }}
+{{- $_ := set $own "app.kubernetes.io/version" .root.Chart.AppVersion }}
+{{- $_ := set $own "app.kubernetes.io/managed-by" .root.Release.Service -}}
+labels: {{- merge $own (.labels | default dict) (.root.Values.commonLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge dict (.annotations | default dict) (.root.Values.commonAnnotations | default dict) }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The metadata of an object in the release's namespace. It is named for its part, unless it has a "name". */}}
+{{- define "podnamed.metadata" -}}
+name: {{ .name | default (list (include "podnamed.name" .root) .part | compact | join "-") }}
+namespace: {{ .root.Release.Namespace | quote }}
+{{ include "podnamed.marks" . }}
+{{- end }}
+
+{{- define "podnamed.clusterMetadata" -}}
+name: {{ .name }}
+{{ include "podnamed.marks" . }}
 {{- end }}
 
 {{- define "podnamed.rules" -}}
@@ -27,18 +57,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "podnamed.env" -}}
 {{- range $key, $value := . }}
 - name: PODNAMED_{{ $key | upper | replace "-" "_" }}
-  {{- if kindIs "slice" $value }}
-  value: {{ join "," $value | quote }}
-  {{- else if kindIs "string" $value }}
-  value: {{ quote $value }}
-  {{- else }}
-  value: {{ toJson $value | quote }}{{/* `quote` alone would write a million as 1e+06. */}}
-  {{- end }}
+  value: {{ kindIs "slice" $value | ternary (join "," $value) (include "podnamed.text" $value) | quote }}
 {{- end }}
 {{- end }}
 
-{{/* Where the pod runs, for same.node and same.zone. The label is there from Kubernetes 1.35, and else empty. */}}
-{{- define "podnamed.location" -}}
-- {name: PODNAMED_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-- {name: PODNAMED_TOPOLOGY_ZONE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
+{{/* Printed plainly, a million would come out as 1e+06. */}}
+{{- define "podnamed.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) }}
 {{- end }}

@@ -1,55 +1,34 @@
-{{/* What the shared and the node pods have in common. Each takes (dict "root" $ "part" "shared" or "node"). */}}
-
-{{- define "podnamed.server.selector" -}}
-app.kubernetes.io/name: podnamed
-app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
-app.kubernetes.io/component: {{ .part }}
-{{- end }}
-
-{{- define "podnamed.server.labels" -}}
-{{ include "podnamed.labels" .root }}
-app.kubernetes.io/component: {{ .part }}
-{{- end }}
-
-{{- define "podnamed.server.metadata" -}}
-name: {{ include "podnamed.name" .root }}-{{ .part }}
-namespace: {{ .root.Release.Namespace | quote }}
-labels: {{- include "podnamed.server.labels" . | nindent 2 }}
-{{- end }}
+{{/* What the shared and the node pods have in common. Each takes the same as those of _pod.tpl. */}}
 
 {{/* Empty unless the part takes its Services from a relay, and so needs no permission. */}}
 {{- define "podnamed.server.follows" -}}
-{{ get ((get .root.Values .part).settings | default dict) "watch-from" }}
+{{ get (.values.settings | default dict) "watch-from" }}
+{{- end }}
+
+{{- define "podnamed.server.metadata" -}}
+{{- $evictable := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "state" -}}
+{{ include "podnamed.pod.metadata" (merge (dict "annotations" $evictable) .) }}
 {{- end }}
 
 {{- define "podnamed.server.pod" -}}
-{{- $values := get .root.Values .part -}}
 {{- if include "podnamed.server.follows" . -}}
 serviceAccountName: default
 automountServiceAccountToken: false
 {{- else -}}
 serviceAccountName: {{ include "podnamed.name" .root }}
 {{- end }}
-enableServiceLinks: false
-{{- with .root.Values.imagePullSecrets }}
-imagePullSecrets:
-  {{- range . }}
-  - name: {{ quote . }}
-  {{- end }}
-{{- end }}
-{{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
-{{- with get $values $key }}
-{{ $key }}: {{ toJson . }}
-{{- end }}
-{{- end }}
+{{ include "podnamed.pod.spec" . }}
 volumes:
   - {name: state, emptyDir: {}}
 {{- end }}
 
 {{- define "podnamed.server.container" -}}
 name: podnamed
-image: {{ include "podnamed.image" .root | quote }}
+{{ include "podnamed.pod.container" . }}
 args: [serve]
+env:
+  - {name: PODNAMED_STATE_DIR, value: /var/lib/podnamed}
+  {{- include (printf "podnamed.%s.env" .part) .root | nindent 2 }}
 # A pod that drains fails this probe, and only then does kube-proxy move the UDP flows that it already has.
 readinessProbe:
   httpGet: {path: /readyz, port: podnamed}
@@ -59,15 +38,30 @@ readinessProbe:
 livenessProbe:
   httpGet: {path: /healthz, port: podnamed}
   timeoutSeconds: 5
-resources: {{ (get .root.Values .part).resources | default dict | toJson }}
 volumeMounts:
   - {name: state, mountPath: /var/lib/podnamed}
 {{- end }}
 
-{{- define "podnamed.server.env" -}}
-{{- if not (include "podnamed.server.follows" .) -}}
+{{/* The variables of each part, which the check is given too. These take $. */}}
+{{- define "podnamed.shared.env" -}}
+- {name: POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
+- {name: PODNAMED_LISTEN, value: "127.0.0.1,$(POD_IPS)"}
+- {name: PODNAMED_DRAIN, value: {{ .Values.shared.drainSeconds }}s}
 - {name: PODNAMED_ALL_NAMESPACES, value: "true"}
-{{ end -}}
-- {name: PODNAMED_STATE_DIR, value: /var/lib/podnamed}
-{{- include "podnamed.env" (get .root.Values .part).settings }}
+- {name: PODNAMED_BEHIND, value: {{ .Release.Namespace }}/{{ include "podnamed.name" . }}-shared}
+{{- if .Values.shared.relay }}
+- {name: PODNAMED_RELAY, value: "[::]:9154"}
+{{- end }}
+{{- include "podnamed.env" .Values.shared.settings }}
+{{- end }}
+
+{{- define "podnamed.node.env" -}}
+- {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+- {name: PODNAMED_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+- {name: PODNAMED_TOPOLOGY_ZONE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
+{{- if not (include "podnamed.server.follows" (dict "values" .Values.node)) }}
+- {name: PODNAMED_ALL_NAMESPACES, value: "true"}
+{{- end }}
+{{- include "podnamed.env" (dict "listen" .Values.node.listen "admin" (print "[::]:" .Values.node.adminPort)) }}
+{{- include "podnamed.env" .Values.node.settings }}
 {{- end }}

@@ -1,13 +1,9 @@
-{{- $name := include "podnamed.name" . }}
-{{- $labels := merge (deepCopy (.Values.monitoring.labels | default dict)) (include "podnamed.labels" . | fromYaml) }}
+{{- $object := dict "root" . "labels" .Values.monitoring.labels }}
 {{- if .Values.monitoring.podMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- toYaml $labels | nindent 4 }}
+metadata: {{- include "podnamed.metadata" $object | nindent 2 }}
 spec:
   # A sidecar's pod has no label of ours. The name of the port is what finds it.
   namespaceSelector: {any: true}
@@ -18,23 +14,23 @@ spec:
         - {action: replace, targetLabel: job, replacement: podnamed}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
+{{- $groups := (.Files.Get "monitoring/alerts.yaml" | fromYaml).groups }}
+{{- if .Values.shared.enabled }}
+{{- $groups = concat $groups (.Files.Get "monitoring/alerts-shared.yaml" | fromYaml).groups }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- toYaml $labels | nindent 4 }}
-spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+metadata: {{- include "podnamed.metadata" $object | nindent 2 }}
+spec:
+  groups: {{- toYaml $groups | nindent 4 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
+{{- $labels := merge dict (.Values.monitoring.labels | default dict) (dict "grafana_dashboard" "1") }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ $name }}-dashboard
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- merge $labels (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+metadata: {{- include "podnamed.metadata" (dict "root" . "name" (print (include "podnamed.name" .) "-dashboard") "labels" $labels) | nindent 2 }}
 data:
   podnamed.json: | {{- .Files.Get "monitoring/dashboard.json" | nindent 4 }}
 {{- end }}

@@ -1,48 +1,25 @@
 {{- if .Values.shared.enabled }}
-{{- $shared := dict "root" . "part" "shared" }}
-{{- if include "podnamed.server.follows" $shared }}
-{{- fail "shared.settings has watch-from, but the shared tier is the one that watches; give it to node or injection" }}
-{{- end }}
+{{- $shared := dict "root" . "part" "shared" "values" .Values.shared }}
+{{- $service := .Values.shared.service | default dict }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "podnamed.server.metadata" $shared | nindent 2 }}
+metadata: {{- include "podnamed.metadata" $shared | nindent 2 }}
 spec:
   replicas: {{ .Values.shared.replicas }}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+  strategy: {{ .Values.shared.strategy | default (dict "rollingUpdate" (dict "maxUnavailable" 0 "maxSurge" "25%")) | toJson }}
   selector:
-    matchLabels: {{- include "podnamed.server.selector" $shared | nindent 6 }}
+    matchLabels: {{- include "podnamed.selector" $shared | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "podnamed.server.labels" $shared | nindent 8 }}
+    metadata: {{- include "podnamed.server.metadata" $shared | nindent 6 }}
     spec:
       {{- include "podnamed.server.pod" $shared | nindent 6 }}
       terminationGracePeriodSeconds: {{ add .Values.shared.drainSeconds 10 }}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "podnamed.server.selector" $shared | nindent 14 }}
-        {{- end }}
+      topologySpreadConstraints: {{ .Values.shared.topologySpreadConstraints | default (include "podnamed.pod.spread" $shared | fromYamlArray) | toJson }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
         sysctls:
           - {name: net.ipv4.ip_unprivileged_port_start, value: "0"}
       containers:
         - {{ include "podnamed.server.container" $shared | nindent 10 | trim }}
-          env:
-            - {name: POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
-            - {name: PODNAMED_LISTEN, value: "127.0.0.1,$(POD_IPS)"}
-            - {name: PODNAMED_DRAIN, value: {{ .Values.shared.drainSeconds }}s}
-            {{- if .Values.shared.relay }}
-            - {name: PODNAMED_RELAY, value: "[::]:9154"}
-            {{- end }}
-            {{- include "podnamed.server.env" $shared | nindent 12 }}
           ports:
             - {name: dns, containerPort: 53, protocol: UDP}
             - {name: dns-tcp, containerPort: 53, protocol: TCP}
@@ -50,19 +27,20 @@ spec:
             {{- if .Values.shared.relay }}
             - {name: relay, containerPort: 9154}
             {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- include "podnamed.pod.restricted" . | nindent 10 }}
 ---
 apiVersion: v1
 kind: Service
-metadata: {{- include "podnamed.server.metadata" $shared | nindent 2 }}
+metadata: {{- include "podnamed.metadata" (merge (pick $service "labels" "annotations") $shared) | nindent 2 }}
 spec:
   {{- with .Values.shared.clusterIP }}
   clusterIP: {{ quote . }}
   {{- end }}
-  selector: {{- include "podnamed.server.selector" $shared | nindent 4 }}
+  ipFamilyPolicy: {{ $service.ipFamilyPolicy | default "PreferDualStack" }}
+  {{- with $service.trafficDistribution }}
+  trafficDistribution: {{ quote . }}
+  {{- end }}
+  selector: {{- include "podnamed.selector" $shared | nindent 4 }}
   ports:
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
@@ -70,12 +48,29 @@ spec:
     - {name: relay, port: 9154}
     {{- end }}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "podnamed.server.metadata" $shared | nindent 2 }}
+{{ include "podnamed.pod.budget" $shared }}
+{{- with .Values.shared.networkPolicy }}
+{{- if .enabled }}
+{{- $everyPod := list (dict "namespaceSelector" dict) }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "podnamed.metadata" $shared | nindent 2 }}
 spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: {{- include "podnamed.server.selector" $shared | nindent 6 }}
+  podSelector:
+    matchLabels: {{- include "podnamed.selector" $shared | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - from: {{ .from | default $everyPod | toJson }}
+      ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        {{- if $.Values.shared.relay }}
+        - {port: 9154, protocol: TCP}
+        {{- end }}
+    - from: {{ .metricsFrom | default $everyPod | toJson }}
+      ports:
+        - {port: 9153, protocol: TCP}
+{{- end }}
+{{- end }}
 {{- end }}

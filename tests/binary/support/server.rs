@@ -9,9 +9,14 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::*;
 
+/// `tests/arm64` names another.
+pub fn binary() -> String {
+    std::env::var("TESTED_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_podnamed").into())
+}
+
 /// The binary with these words, in an empty environment. This machine's resolv.conf is never read.
 pub fn podnamed(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_podnamed"));
+    let mut command = Command::new(binary());
     command
         .env_clear()
         .env("PODNAMED_RESOLV_CONF", "/dev/null")

@@ -1,19 +1,32 @@
-//! Injection by label, held to what `podnamed inject` does.
+//! Injection by the policy and by the webhook, both held to what `podnamed inject` does.
 
 use serde_json::{Value, json};
 
 use super::{Release, items};
 use crate::harness::*;
 
-fn values(ns: &Namespace, settings: &str) -> String {
-    format!("injection: {{enabled: true, namespaces: [{ns}], settings: {{{settings}}}}}")
+const ASKS: &str = "podnamed/inject: 'true'";
+
+/// Releases run side by side, so each takes its own namespace's name as the value of the label.
+pub fn values(method: &str, system: &Namespace, listed: &str, more: &str) -> String {
+    format!(
+        "jobs: {{check: false}}
+injection: {{enabled: true, method: {method}, webhook: {{replicas: 1}}, namespaceLabel: {system}, namespaces: [{listed}], {more}}}"
+    )
+}
+
+pub fn label(ns: &Namespace, system: &Namespace) {
+    kubectl(&format!("label namespace {ns} podnamed/inject={system}")).run();
 }
 
 #[test]
 fn a_labelled_deployment_resolves_its_peers_by_pod_name() {
     let (ns, other) = (Namespace::new("label"), Namespace::new("unlisted"));
-    let _release = Release::install(&ns, &values(&ns, "endpoint-names: pod"));
-    await_policies(&ns);
+    let _release = Release::install(
+        &ns,
+        &values("auto", &ns, &ns.name, "settings: {endpoint-names: pod}"),
+    );
+    await_sidecars_that_ask(&ns, "");
     let glibc = image("glibc", &["/usr/bin/getent"]);
     ns.apply(&format!(
         "apiVersion: v1
@@ -53,124 +66,246 @@ spec:
     assert_eq!([may_list(&ns), may_list(&other)], ["yes\n", "no\n"]);
 }
 
-#[test]
-fn the_label_gives_the_same_pod_as_inject() {
-    let ns = Namespace::with_pod_security("same", "privileged");
-    let release = Release::install(&ns, &values(&ns, ""));
-    #[rustfmt::skip]
-    let settings = [
-        ("", ""),
-        (
-            "endpoint-names: pod, max-endpoints: 1000001, ttl: 0, upstream: [10.0.0.2, 10.0.0.3], route: a.test=10.0.0.4, publish-unready: [web, 'shop/*']",
-            "--endpoint-names pod --max-endpoints 1000001 --ttl 0 --upstream 10.0.0.2 --upstream 10.0.0.3 --route a.test=10.0.0.4 --publish-unready web,shop/*",
-        ),
-        ("no-watch: true, upstream: 10.0.0.2", "--no-watch --upstream 10.0.0.2"),
-        ("watch-from: 'tier.test:9154', fallback-nameserver: true, log-queries: failures", "--watch-from tier.test:9154 --fallback-nameserver --log-queries=failures"),
-    ];
-    let specs = [
-        "",
-        "automountServiceAccountToken: false",
-        "dnsPolicy: Default",
-        "securityContext: {runAsUser: 0}",
-        "dnsPolicy: None, dnsConfig: {nameservers: [10.0.0.9], searches: [a.test]}",
-        "securityContext: {sysctls: [{name: net/ipv4/ip_unprivileged_port_start, value: '53'}]}",
+/// The chart's values, and the same as flags.
+#[rustfmt::skip]
+const SIDECARS: [(&str, &str); 4] = [
+    (
+        "settings: {endpoint-names: pod, max-endpoints: 1000001, cache-size: 5M, sync-timeout: 1m30s, ttl: 0, ip-family: 4, block: [ads.test],
+           upstream: [10.0.0.2, 10.0.0.3], route: a.test=10.0.0.4, publish-unready: [web, 'shop/*']},
+         resources: {requests: {cpu: 0.05, memory: 32Mi}, limits: {cpu: 100m}}",
+        "--endpoint-names pod --max-endpoints 1000001 --cache-size 5M --sync-timeout 1m30s --ttl 0 --ip-family 4 --block ads.test --upstream 10.0.0.2
+         --upstream 10.0.0.3 --route a.test=10.0.0.4 --publish-unready web,shop/* --cpu-request 50m --memory-request 32Mi --cpu-limit 100m",
+    ),
+    ("", ""),
+    (
+        "settings: {no-watch: true, upstream: 10.0.0.2}, resources: {requests: {memory: 100Mi}, limits: {cpu: 5m}}",
+        "--no-watch --upstream 10.0.0.2 --memory-request 100Mi --cpu-limit 5m",
+    ),
+    (
+        "settings: {watch-from: 'tier.test:9154', fallback-nameserver: true, log-queries: failures, sync-timeout: never}",
+        "--watch-from tier.test:9154 --fallback-nameserver --log-queries=failures --sync-timeout never",
+    ),
+];
+
+/// Annotations, and a spec.
+#[rustfmt::skip]
+const PODS: &[(&str, &str)] = &[
+    ("", "automountServiceAccountToken: false"),
+    ("podnamed/skipped: copied, podnamed/ttl: '9'", "dnsPolicy: Default"),
+    ("podnamed/cpu-request: 300m, podnamed/memory-limit: 20Mi", "dnsPolicy: None, dnsConfig: {nameservers: [10.0.0.9], searches: [a.test]}"),
+    ("podnamed/cpu-limit: 2m, podnamed/memory-request: 2Gi", "securityContext: {runAsUser: 0}"),
+    ("podnamed/memory-request: 20Mi", "securityContext: {sysctls: [{name: net/ipv4/ip_unprivileged_port_start, value: '53'}]}"),
+    (
+        "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: data",
         "securityContext: {sysctls: [{name: net.ipv4.tcp_syncookies, value: '1'}]},
          volumes: [{name: data, emptyDir: {}}],
          initContainers: [{name: istio-init, image: mesh}, {name: migrate, image: app, volumeMounts: [{name: data, mountPath: /data}]}],
          containers: [{name: app, image: app, ports: [{containerPort: 9153, protocol: UDP}]}, {name: istio-proxy, image: mesh}, {name: log, image: app}]",
-    ];
-    for (settings, flags) in settings {
-        release.upgrade(&values(&ns, settings));
-        let same = |spec| {
-            let by_label = comparable(admit(&ns, &pod(spec))?);
-            let by_inject = comparable(admit(&ns, &inject(&pod(spec), flags).run())?);
+    ),
+];
+
+#[test]
+fn the_policy_gives_the_same_pod_as_inject() {
+    assert_same_as_inject("policy", &SIDECARS);
+}
+
+/// It runs inject's code, so one set of values shows that they reach it.
+#[test]
+fn the_webhook_gives_the_same_pod_as_inject() {
+    assert_same_as_inject("webhook", &SIDECARS[..1]);
+}
+
+fn assert_same_as_inject(method: &str, sidecars: &[(&str, &str)]) {
+    let ns = Namespace::with_pod_security("same", "privileged");
+    let release = Release(&ns);
+    for (more, flags) in sidecars {
+        release.upgrade(&values(method, &ns, &ns.name, more));
+        let same = |annotations, spec| {
+            let pod = pod(ASKS, annotations, spec);
+            let by_label = comparable(admit(&ns, &pod)?.0);
+            let by_inject = inject(&pod.replace(r#""podnamed/skipped":"copied","#, ""), flags);
+            let by_inject = comparable(admit(&ns, &by_inject.run())?.0);
             let difference = format!("by label: {by_label:#}\nby inject: {by_inject:#}");
             ensure(by_label == by_inject, difference)
         };
-        eventually("the policy has these settings", || same(specs[0]));
-        for spec in &specs[1..] {
-            same(spec).unwrap_or_else(|why: String| panic!("{flags}; {spec}: {why}"));
+        eventually("it has these settings", || same("", ""));
+        for (annotations, spec) in PODS {
+            same(annotations, spec).unwrap_or_else(|why| panic!("{flags}; {spec}: {why}"));
         }
     }
 }
 
+#[rustfmt::skip]
+const OBSTACLES: &[(&str, &str)] = &[
+    ("hostNetwork: true", "hostNetwork"),
+    ("os: {name: windows}", "Windows"),
+    ("nodeSelector: {kubernetes.io/os: windows}", "Windows"),
+    (
+        "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
+           {matchExpressions: [{key: kubernetes.io/os, operator: In, values: [windows]}]}]}}}",
+        "Windows",
+    ),
+    ("containers: [{name: podnamed, image: app}]", "container named podnamed"),
+    ("volumes: [{name: podnamed-token, emptyDir: {}}]", "podnamed-token"),
+    ("initContainers: [{name: dns, image: app, ports: [{containerPort: 53, protocol: UDP}]}]", "port 53"),
+    ("containers: [{name: app, image: app, ports: [{containerPort: 9153}]}]", "port 9153"),
+    ("securityContext: {sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: '54'}]}", "sysctl"),
+    ("dnsPolicy: None, dnsConfig: {nameservers: [127.0.0.1]}", "inside the pod"),
+    (
+        "volumes: [{name: dns, emptyDir: {}}],
+         containers: [{name: app, image: app, volumeMounts: [{name: dns, mountPath: /etc/resolv.conf}]}]",
+        "its own /etc/resolv.conf",
+    ),
+];
+
 #[test]
-fn the_label_refuses_the_pods_that_inject_refuses() {
-    let ns = Namespace::with_pod_security("refuse", "privileged");
-    let release = Release::install(&ns, &values(&ns, ""));
-    await_policies(&ns);
-    eventually_eq("Kubernetes finds no fault in the types", "{}", || {
-        let policy = kubectl("get validatingadmissionpolicy -o jsonpath={.status.typeChecking}");
-        policy.arg(release.name("injection")).try_run()
+fn the_policy_tells_which_pods_get_the_sidecar() {
+    let [system, labelled] =
+        ["policy", "labelled"].map(|it| Namespace::with_pod_security(it, "privileged"));
+    let release = assert_each_pod_is_told_apart("policy", &system, &labelled);
+    for name in ["injection", "labelled", "elsewhere", "warnings"] {
+        eventually_eq("Kubernetes finds no fault in the types", "{}", || {
+            let policy =
+                kubectl("get validatingadmissionpolicy -o jsonpath={.status.typeChecking}");
+            policy.arg(release.name(name)).try_run()
+        });
+    }
+
+    // A policy cannot refuse every wrong annotation, so it refuses none.
+    let resources = |annotations| {
+        let (mut pod, warnings) = admit(&labelled, &pod("", annotations, "")).unwrap();
+        (
+            pod["spec"]["initContainers"][0]["resources"].take(),
+            warnings.contains("is ignored"),
+        )
+    };
+    let (usual, _) = resources("");
+    for wrong in [
+        "podnamed/cpu-limit: lots",
+        "podnamed/memory-limit: '64'",
+        "podnamed/cpu-request: '2', podnamed/cpu-limit: '1'",
+    ] {
+        assert_eq!(resources(wrong), (usual.clone(), true), "{wrong}");
+    }
+    assert!(!resources("podnamed/cpu-limit: '0.5'").1);
+}
+
+#[test]
+fn the_webhook_tells_which_pods_get_the_sidecar() {
+    let [system, labelled] =
+        ["webhook", "labelled"].map(|it| Namespace::with_pod_security(it, "privileged"));
+    assert_each_pod_is_told_apart("webhook", &system, &labelled);
+}
+
+/// The release's own namespace is the listed one.
+fn assert_each_pod_is_told_apart<'a>(
+    method: &str,
+    listed: &'a Namespace,
+    labelled: &Namespace,
+) -> Release<'a> {
+    let values = values(
+        method,
+        listed,
+        &listed.name,
+        "settings: {watch-from: tier.test}",
+    );
+    let release = Release::install(listed, &values);
+    let elsewhere = Namespace::with_pod_security("elsewhere", "privileged");
+    label(labelled, listed);
+    await_sidecars(labelled, "");
+    await_sidecars_that_ask(listed, "");
+    let says = |ns, pod: String, words: &str| {
+        let (Ok((_, said)) | Err(said)) = admit(ns, &pod);
+        ensure(said.contains(words), said)
+    };
+    eventually("all of it is in force", || {
+        for ns in [listed, labelled] {
+            says(
+                ns,
+                pod(ASKS, "", "hostNetwork: true"),
+                "cannot have the sidecar",
+            )?;
+        }
+        says(labelled, pod("", "", "hostNetwork: true"), "goes without")?;
+        says(&elsewhere, pod("", ASKS, ""), "gets no sidecar")
     });
-    #[rustfmt::skip]
-    let cases = [
-        ("hostNetwork: true", "hostNetwork"),
-        ("os: {name: windows}", "Windows"),
-        ("nodeSelector: {kubernetes.io/os: windows}", "Windows"),
-        (
-            "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
-               {matchExpressions: [{key: kubernetes.io/os, operator: In, values: [windows]}]}]}}}",
-            "Windows",
-        ),
-        ("containers: [{name: podnamed, image: app}]", "container named podnamed"),
-        ("volumes: [{name: podnamed-token, emptyDir: {}}]", "podnamed-token"),
-        ("initContainers: [{name: dns, image: app, ports: [{containerPort: 53, protocol: UDP}]}]", "port 53"),
-        ("containers: [{name: app, image: app, ports: [{containerPort: 9153}]}]", "port 9153"),
-        ("securityContext: {sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: '54'}]}", "sysctl"),
-        ("dnsPolicy: None, dnsConfig: {nameservers: [127.0.0.1]}", "inside the pod"),
-        (
-            "volumes: [{name: dns, emptyDir: {}}],
-             containers: [{name: app, image: app, volumeMounts: [{name: dns, mountPath: /etc/resolv.conf}]}]",
-            "its own /etc/resolv.conf",
-        ),
-    ];
-    for (spec, reason) in cases {
-        let by_inject = inject(&pod(spec), "").output().stderr;
+
+    let assert_skipped = |spec, reason: &str| {
+        let (pod, warnings) = admit(labelled, &pod("", "", spec)).unwrap();
+        let why = pod["metadata"]["annotations"]["podnamed/skipped"].as_str();
+        assert!(why.is_some_and(|why| why.contains(reason)), "{pod}");
+        assert!(warnings.contains(reason), "{spec}: {warnings}");
+        assert!(!has_sidecar(&pod), "{pod}");
+    };
+    for (spec, reason) in OBSTACLES {
+        let by_inject = inject(&pod("", "", spec), "").output().stderr;
         assert!(by_inject.contains(reason), "{spec}: {by_inject}");
-        let by_label = admit(&ns, &pod(spec)).unwrap_err();
-        assert!(by_label.contains(reason), "{spec}: {by_label}");
+        let refusal = admit(listed, &pod(ASKS, "", spec)).unwrap_err();
+        assert!(refusal.contains(reason), "{spec}: {refusal}");
+        assert_skipped(spec, reason);
+    }
+    assert_skipped("resources: {limits: {memory: 32Mi}}", "for the whole pod");
+
+    for (ns, labels, annotations, gets_it) in [
+        (labelled, "podnamed/inject: 'false'", "", false),
+        (labelled, "", "podnamed/inject: 'false'", false),
+        (labelled, "app.kubernetes.io/name: podnamed", "", false),
+        (listed, "", "", false),
+        (listed, "", ASKS, true),
+        (listed, ASKS, "podnamed/inject: disabled", false),
+        (&elsewhere, ASKS, "", false),
+    ] {
+        let (pod, _) = admit(ns, &pod(labels, annotations, "")).unwrap();
+        assert_eq!(has_sidecar(&pod), gets_it, "{ns}: {labels}; {annotations}");
     }
 
-    let unlisted = Namespace::with_pod_security("unlisted", "privileged");
-    let unlabelled = pod("").replace("podnamed/inject", "other");
-    let opted_out = pod("").replace(r#""team":"a""#, r#""podnamed/inject":"false""#);
-    for (ns, pod) in [(&unlisted, pod("")), (&ns, unlabelled), (&ns, opted_out)] {
-        let admitted = admit(ns, &pod).unwrap();
-        assert_eq!(admitted["spec"]["initContainers"], Value::Null, "{pod}");
-    }
+    // Two tests do this, and each needs its own value to stay.
+    static KUBE_SYSTEM: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = KUBE_SYSTEM.lock();
+    kubectl(&format!(
+        "label --overwrite namespace kube-system podnamed/inject={listed}"
+    ))
+    .run();
+    let create = kubectl("-n kube-system create --dry-run=server -o json -f -");
+    assert!(!has_sidecar(&create.stdin(&pod("", "", "")).json()));
+    kubectl("label namespace kube-system podnamed/inject-").run();
+    release
 }
 
-/// The API server takes a moment to load a new policy.
-fn await_policies(ns: &Namespace) {
-    eventually("both policies are in force", || {
-        // Pod Security would refuse these pods before the validating policy does.
-        let refusal = admit(
-            ns,
-            &pod(&restricted("dnsConfig: {nameservers: [127.0.0.1]}")),
-        );
-        ensure(refusal.is_err(), "nothing is refused")?;
-        let pod = admit(ns, &pod(&restricted("")))?;
-        ensure(pod["spec"]["initContainers"].is_array(), "nothing is added")
+fn has_sidecar(pod: &Value) -> bool {
+    pod["spec"]["initContainers"][0]["name"] == "podnamed"
+}
+
+/// Waits until any new pod gets a sidecar with this text in it. The API server takes a moment to
+/// load a policy, and a webhook to start.
+pub fn await_sidecars(ns: &Namespace, text: &str) {
+    await_sidecar(ns, "", text);
+}
+
+pub fn await_sidecars_that_ask(ns: &Namespace, text: &str) {
+    await_sidecar(ns, ASKS, text);
+}
+
+fn await_sidecar(ns: &Namespace, labels: &str, text: &str) {
+    let restricted = "securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
+        containers: [{name: app, image: app, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]";
+    eventually("new pods get the sidecar", || {
+        let (pod, _) = admit(ns, &pod(labels, "", restricted))?;
+        ensure(
+            has_sidecar(&pod) && pod.to_string().contains(text),
+            pod.to_string(),
+        )
     });
 }
 
-fn restricted(spec: &str) -> String {
-    format!(
-        "securityContext: {{runAsNonRoot: true, seccompProfile: {{type: RuntimeDefault}}}},
-         containers: [{{name: app, image: app, securityContext: {{allowPrivilegeEscalation: false, capabilities: {{drop: [ALL]}}}}}}],
-         {spec}"
-    )
-}
-
-/// A labelled pod with these fields in its spec, and one container unless they name others.
-fn pod(spec: &str) -> String {
-    let mut spec: Value = serde_saphyr::from_str(&format!("{{{spec}}}")).unwrap();
+/// A pod with these labels, annotations and fields in its spec, and one container unless they name others.
+pub fn pod(labels: &str, annotations: &str, spec: &str) -> String {
+    let [labels, annotations, mut spec] = [labels, annotations, spec]
+        .map(|fields| serde_saphyr::from_str::<Value>(&format!("{{{fields}}}")).unwrap());
     if spec["containers"].is_null() {
         spec["containers"] = json!([{"name": "app", "image": "app"}]);
     }
-    let metadata =
-        json!({"name": "app", "labels": {"podnamed/inject": "true"}, "annotations": {"team": "a"}});
+    let metadata = json!({"name": "app", "labels": labels, "annotations": annotations});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).to_string()
 }
 
@@ -178,13 +313,14 @@ fn inject(pod: &str, flags: &str) -> Cmd {
     podnamed("inject --wiring mount").args(flags).stdin(pod)
 }
 
-/// The manifest's pod as the API server would store it, or its refusal.
-fn admit(ns: &Namespace, manifest: &str) -> Result<Value, String> {
+/// The manifest's pod as the API server would store it, with the warnings; or the refusal.
+pub fn admit(ns: &Namespace, manifest: &str) -> Result<(Value, String), String> {
     let create = ns.kubectl("create --dry-run=server --validate=false -o json -f -");
-    let created = create.stdin(manifest).try_run()?;
-    let mut objects = serde_json::Deserializer::from_str(&created).into_iter::<Value>();
+    let created = create.stdin(manifest).output();
+    ensure(created.status == Some(0), &created.stderr)?;
+    let mut objects = serde_json::Deserializer::from_str(&created.stdout).into_iter::<Value>();
     let pod = objects.find(|object| object.as_ref().unwrap()["kind"] == "Pod");
-    Ok(pod.unwrap().unwrap())
+    Ok((pod.unwrap().unwrap(), created.stderr))
 }
 
 /// Leaves out the default token, whose name is random, the order of the sidecar's variables, and

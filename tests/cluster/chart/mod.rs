@@ -1,11 +1,14 @@
 //! The Helm chart, one module for each of its parts.
 
+mod fleet;
 mod injection;
+mod lifecycle;
 mod monitoring;
 mod node;
 mod relay;
 mod shared;
 mod values;
+mod webhook;
 
 use serde_json::Value;
 
@@ -24,9 +27,21 @@ impl<'a> Release<'a> {
     }
 
     fn upgrade(&self, values: &str) {
-        let ns = self.0;
-        let upgrade = helm(&format!("upgrade --install {ns} -n {ns} --values -"));
-        upgrade.arg(CHART).stdin(values).run();
+        self.upgrading(CHART, values).run();
+    }
+
+    fn upgrading(&self, chart: &str, values: &str) -> Cmd {
+        let upgrade = self.helm("upgrade").arg(chart);
+        upgrade.args("--install --values -").stdin(values)
+    }
+
+    fn helm(&self, verb: &str) -> Cmd {
+        helm(&format!("{verb} {0} -n {0}", self.0))
+    }
+
+    /// Waits until a part, such as `shared`, has only its newest pods.
+    fn rollout(&self, part: &str) {
+        self.0.rollout(&format!("deployment/{}", self.name(part)));
     }
 
     /// The name of a part's objects.
@@ -45,13 +60,17 @@ impl Drop for Release<'_> {
         if std::thread::panicking() {
             self.0.describe();
         }
-        helm(&format!("uninstall {0} -n {0}", self.0)).output();
+        self.helm("uninstall").output();
     }
 }
 
 /// The objects that these values give, or Helm's refusal.
 fn render(values: &str) -> Result<Vec<Value>, String> {
-    let template = helm("template podnamed --values -").arg(CHART);
+    render_with("--no-hooks --kube-version 1.36.0", values)
+}
+
+fn render_with(flags: &str, values: &str) -> Result<Vec<Value>, String> {
+    let template = helm("template podnamed --values -").args(flags).arg(CHART);
     let manifest = template.stdin(values).try_run()?;
     let objects: Vec<Value> = serde_saphyr::from_multiple(&manifest).unwrap();
     Ok(objects.into_iter().filter(Value::is_object).collect())

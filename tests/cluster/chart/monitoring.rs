@@ -57,8 +57,13 @@ fn every_query_gets_series_from_a_real_prometheus() {
 }
 
 fn rendered(part: &str) -> Value {
-    let objects = render(&format!("monitoring: {{{part}: true}}"));
-    objects.unwrap().remove(0)
+    let values = format!(
+        "{{shared: {{enabled: true}}, monitoring: {{{part}: true, labels: {{for: test}}}}}}"
+    );
+    let mut objects = render(&values).unwrap().into_iter();
+    objects
+        .find(|it| it["metadata"]["labels"]["for"] == "test")
+        .unwrap()
 }
 
 fn alert_rules() -> Vec<Value> {

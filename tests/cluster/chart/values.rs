@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CHART, items, render};
+use super::{CHART, items, render, render_with};
 use crate::harness::*;
 
 const EVERY_PART: &str = "
@@ -13,8 +13,10 @@ monitoring: {podMonitor: true, alerts: true, dashboard: true}";
 
 #[test]
 fn the_chart_passes_lint_and_has_the_crates_version() {
-    let lint = helm("lint --strict --values -").arg(CHART);
-    lint.stdin(EVERY_PART).run();
+    for version in ["1.29.0", "1.36.0"] {
+        let lint = helm("lint --strict --values - --kube-version").arg(version);
+        lint.arg(CHART).stdin(EVERY_PART).run();
+    }
     let chart: Value = serde_saphyr::from_str(&helm("show chart").arg(CHART).run()).unwrap();
     assert_eq!(chart["appVersion"], env!("CARGO_PKG_VERSION"));
 }
@@ -28,8 +30,8 @@ fn each_part_comes_alone() {
         ("node: {enabled: true}", "ClusterRole ClusterRoleBinding DaemonSet ServiceAccount"),
         ("node: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "DaemonSet"),
         (
-            "injection: {enabled: true, namespaces: [shop], settings: {watch-from: '[fd00::1]:9154'}}",
-            "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
+            "injection: {enabled: true, method: webhook, settings: {watch-from: '[fd00::1]:9154'}}",
+            "Deployment MutatingWebhookConfiguration PodDisruptionBudget Secret Service",
         ),
         ("monitoring: {podMonitor: true}", "PodMonitor"),
         ("monitoring: {alerts: true}", "PrometheusRule"),
@@ -43,7 +45,132 @@ fn each_part_comes_alone() {
         let objects = render(values).unwrap();
         let mut kinds = Vec::from_iter(objects.iter().map(|it| it["kind"].as_str().unwrap()));
         kinds.sort_unstable();
+        kinds.dedup();
         assert_eq!(kinds.join(" "), expected, "{values}");
+    }
+}
+
+#[test]
+fn the_method_and_the_policys_version_follow_the_cluster_or_a_value() {
+    const BETA: &str =
+        "--api-versions admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy";
+    for (flags, more, expected) in [
+        ("1.29.0", "", "v1 MutatingWebhookConfiguration"),
+        ("1.35.2-gke.1", "", "v1 MutatingWebhookConfiguration"),
+        ("1.36.0-eks-1", "", "v1 MutatingAdmissionPolicy"),
+        (
+            "1.36.0",
+            "method: webhook",
+            "v1 MutatingWebhookConfiguration",
+        ),
+        (
+            &format!("1.34.0 {BETA}"),
+            "",
+            "v1beta1 MutatingAdmissionPolicy",
+        ),
+        (
+            "1.34.0",
+            "method: policy",
+            "v1beta1 MutatingAdmissionPolicy",
+        ),
+        ("1.34.0", "policyVersion: v1", "v1 MutatingAdmissionPolicy"),
+    ] {
+        let values = format!("injection: {{enabled: true, namespaces: [shop], {more}}}");
+        let objects = render_with(&format!("--kube-version {flags}"), &values).unwrap();
+        let types = objects
+            .iter()
+            .map(|it| format!("{} {}", it["apiVersion"], it["kind"]).replace('"', ""));
+        let types = Vec::from_iter(types);
+        let expected = format!("admissionregistration.k8s.io/{expected}");
+        assert!(types.contains(&expected), "{flags} {more}: {types:?}");
+        let has = |kind| types.iter().any(|it| it.ends_with(kind));
+        assert_eq!(
+            has("ValidatingAdmissionPolicy"),
+            has("MutatingAdmissionPolicy")
+        );
+    }
+}
+
+/// OpenShift admits only the users of a namespace's own range.
+#[test]
+fn only_the_node_pods_name_a_user() {
+    let values = EVERY_PART.replace("namespaces:", "method: webhook, namespaces:");
+    let objects = render_with("", &values).unwrap();
+    let pods = Vec::from_iter(
+        objects
+            .iter()
+            .filter(|it| it["spec"]["template"].is_object()),
+    );
+    assert_eq!(pods.len(), 5);
+    for object in pods {
+        let names_one = object.to_string().contains("runAsUser");
+        assert_eq!(names_one, object["kind"] == "DaemonSet", "{object}");
+    }
+}
+
+#[test]
+fn an_operators_values_reach_objects_that_the_api_server_takes() {
+    let pod = "podAnnotations: {a: pod}, podLabels: {l: pod}, priorityClassName: high, tolerations: [{operator: Exists}],
+        affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: rack}]}}";
+    let values = format!(
+        "{{commonLabels: {{team: '7'}}, commonAnnotations: {{owner: 'a: b'}}, jobs: {{{pod}}},
+          shared: {{enabled: true, {pod}, strategy: {{type: Recreate}},
+            topologySpreadConstraints: [{{topologyKey: rack, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}}],
+            service: {{annotations: {{a: service}}, labels: {{l: service}}, trafficDistribution: PreferClose}},
+            networkPolicy: {{enabled: true, from: [{{ipBlock: {{cidr: 10.0.0.0/8}}}}]}}}},
+          node: {{enabled: true, {pod}, updateStrategy: {{type: OnDelete}}}},
+          injection: {{enabled: true, method: webhook, namespaces: [shop], webhook: {{{pod}}}}}}}"
+    );
+    let objects = render_with("", &values).unwrap();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    kubectl("create --dry-run=server -f -")
+        .stdin(&list.to_string())
+        .run();
+    for object in &objects {
+        assert_eq!(object["metadata"]["labels"]["team"], "7", "{object}");
+        assert_eq!(object["metadata"]["annotations"]["owner"], "a: b");
+        if let Some(pod) = object.pointer("/spec/template") {
+            assert_eq!(pod["metadata"]["annotations"]["a"], "pod");
+            assert_eq!(pod["metadata"]["labels"]["l"], "pod");
+            assert_eq!(pod["spec"]["priorityClassName"], "high");
+            assert!(pod["spec"]["affinity"]["podAffinity"].is_object());
+        }
+    }
+    #[rustfmt::skip]
+    let fields = [
+        ("Deployment", "/spec/strategy/type", "Recreate"),
+        ("Deployment", "/spec/template/spec/topologySpreadConstraints/0/topologyKey", "rack"),
+        ("DaemonSet", "/spec/updateStrategy/type", "OnDelete"),
+        ("Service", "/metadata/annotations/a", "service"),
+        ("Service", "/metadata/labels/l", "service"),
+        ("Service", "/spec/trafficDistribution", "PreferClose"),
+        ("NetworkPolicy", "/spec/ingress/0/from/0/ipBlock/cidr", "10.0.0.0/8"),
+    ];
+    for (kind, pointer, value) in fields {
+        let has_it = |it: &Value| it["kind"] == kind && it.pointer(pointer) == Some(&json!(value));
+        assert!(objects.iter().any(has_it), "{kind} {pointer}");
+    }
+}
+
+#[test]
+fn the_schema_takes_the_addresses_that_the_binary_takes() {
+    #[rustfmt::skip]
+    let settings = [
+        ("upstream", "10.0.0.2 udp://10.0.0.2:5353 tcp://[fd00::2]:53 fd00::2 [fd00::2] ::ffff:10.0.0.2 fe80::53%1 tls://10.0.0.2#dns.test
+            10.0.0.2,10.0.0.3 10.96.0.300 10.0.0 10.0.0.2,dns.test http://10.0.0.2 010.0.0.2"),
+        ("route", "a.test=udp://10.0.0.2 *.a.test=[fd00::2]:53 a.test=10.0.0.256 a.test"),
+        ("host", "db.corp=10.0.0.7 db.corp=fd00::7 db.corp=10.0.0 db.corp=10.0.0.7:53"),
+    ];
+    for (key, values) in settings {
+        for value in values.split_whitespace() {
+            let by_binary = podnamed(&format!("webhook --check --{key} {value}")).try_run();
+            let by_schema = render(&format!("injection: {{settings: {{{key}: ['{value}']}}}}"));
+            assert_eq!(
+                by_schema.is_ok(),
+                by_binary.is_ok(),
+                "{value}: {by_schema:?} {by_binary:?}"
+            );
+        }
     }
 }
 
@@ -70,33 +197,18 @@ fn a_wrong_value_is_refused_by_name() {
         ("injection: {settings: {route: corp.example}}", "/injection/settings/route"),
         ("injection: {settings: {publish-unready: [web.shop]}}", "/injection/settings/publish-unready"),
         ("node: {settings: {watch-from: 'http://tier.test'}}", "/node/settings/watch-from"),
-        ("shared: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "the one that watches"),
+        ("shared: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "'watch-from' not allowed"),
         (
             "injection: {enabled: true, namespaces: [shop], settings: {no-watch: true, watch-from: 'tier.test:9154'}}",
             "both no-watch and watch-from",
         ),
+        ("injection: {resources: {limits: {cpus: 1}}}", "'cpus' not allowed"),
+        ("injection: {namespaceLabel: 'false'}", "/injection/namespaceLabel"),
         ("monitoring: {podmonitor: true}", "'podmonitor' not allowed"),
     ];
     for (values, expected) in cases {
         let refusal = render(values).unwrap_err();
         assert!(refusal.contains(expected), "{values}: {refusal}");
-    }
-}
-
-#[test]
-fn every_setting_in_the_schema_is_one_of_the_servers() {
-    let schema = project_file("manifests/chart/values.schema.json");
-    let schema: Value = serde_json::from_str(&schema).unwrap();
-    let help = podnamed("serve --help").run();
-    let flags = Vec::from_iter(help.lines().filter_map(|line| {
-        let flag = line.trim_start().strip_prefix("--")?;
-        flag.split([' ', '[']).next()
-    }));
-    for group in ["serverSettings", "sidecarSettings"] {
-        let settings = schema["definitions"][group]["properties"].as_object();
-        for key in settings.unwrap().keys() {
-            assert!(flags.contains(&key.as_str()), "{key} is not in {flags:?}");
-        }
     }
 }
 
@@ -112,16 +224,11 @@ fn the_manual_names_every_value_and_alert_and_its_example_renders() {
     let (schema, alerts) = (read("values.schema.json"), read("monitoring/alerts.yaml"));
     let keys =
         |group: &Value| Vec::from_iter(group["properties"].as_object().unwrap().keys().cloned());
-    let parts = ["shared", "node", "injection", "monitoring"].map(|it| &schema["properties"][it]);
-    let settings = ["serverSettings", "sidecarSettings"].map(|it| &schema["definitions"][it]);
+    let parts =
+        ["shared", "node", "injection", "jobs", "monitoring"].map(|it| &schema["properties"][it]);
     let rules = items(&alerts["groups"][0]["rules"]).iter();
     let alerts = rules.map(|rule| rule["alert"].as_str().unwrap().to_owned());
-    for name in parts
-        .into_iter()
-        .chain(settings)
-        .flat_map(keys)
-        .chain(alerts)
-    {
+    for name in parts.into_iter().flat_map(keys).chain(alerts) {
         assert!(manual.contains(&format!("{name}`")), "{name} is missing");
     }
 }

@@ -1,0 +1,51 @@
+//! Tells a replica that an upstream is the very Service that it stands behind. The other replicas
+//! would answer there, so no query shows the loop until the last of them has been replaced.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+
+use tracing::error;
+
+use crate::cluster::store::Store;
+use crate::config::Settings;
+use crate::zone::{Id, Kind};
+
+pub(crate) struct OwnService {
+    service: Id,
+    upstreams: Vec<SocketAddr>,
+    logged: Cell<bool>,
+}
+
+impl OwnService {
+    pub fn of(settings: &Settings) -> Option<Self> {
+        let routes = &settings.routes;
+        let upstreams = (routes.default.iter()).chain(routes.by_suffix.values().flatten());
+        Some(Self {
+            service: settings.behind.clone()?,
+            upstreams: upstreams.map(|upstream| upstream.socket).collect(),
+            logged: Cell::new(false),
+        })
+    }
+
+    /// What is wrong, if queries would loop. It is logged once.
+    pub fn fault(&self, store: &Store) -> Option<String> {
+        let why = self.find_fault(store)?;
+        if !self.logged.replace(true) {
+            error!(why, "not ready");
+        }
+        Some(why)
+    }
+
+    fn find_fault(&self, store: &Store) -> Option<String> {
+        let Kind::ClusterIp(addresses) = &store.held_spec(&self.service)?.kind else {
+            return None;
+        };
+        let is_own = |upstream: &&SocketAddr| addresses.contains(&upstream.ip().to_canonical());
+        Some(format!(
+            "the upstream {} is podnamed's own Service, {}, so queries would loop; set upstream to \
+             cluster DNS's address",
+            self.upstreams.iter().find(is_own)?,
+            self.service
+        ))
+    }
+}

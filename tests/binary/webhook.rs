@@ -1,0 +1,244 @@
+//! `podnamed webhook`, called as the API server calls it. The cluster tests hold it to a real one.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hickory_resolver::net::tls::default_provider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+
+use crate::support::*;
+
+/// Two self-signed certificates for webhook.test, with their keys.
+fn fixture(file: &str) -> Vec<u8> {
+    fs::read(format!(
+        "{}/tests/data/webhook/{file}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
+}
+
+fn command(folder: &Folder, options: &str) -> Command {
+    let [chain, key] = ["tls.crt", "tls.key"].map(|file| folder.path(file));
+    let mut command = podnamed(&format!(
+        "webhook --bind 127.0.0.1:0 --tls-cert {chain} --tls-key {key} {options}"
+    ));
+    command.env_remove("PODNAMED_RESOLV_CONF");
+    command
+}
+
+struct Webhook {
+    process: Child,
+    address: SocketAddr,
+    folder: Folder,
+}
+
+impl Webhook {
+    fn start(options: &str) -> Self {
+        let folder = Folder::new();
+        folder.write("tls.crt", fixture("first.crt"));
+        folder.write("tls.key", fixture("first.key"));
+        let mut process = (command(&folder, options).stderr(Stdio::piped()).spawn()).unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stderr.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        let (_, address) = line.trim().split_once("address=").expect(&line);
+        let address = address.parse().unwrap();
+        Self {
+            process,
+            address,
+            folder,
+        }
+    }
+
+    /// The status and the body, for a client that trusts only this certificate.
+    fn call(&self, trusted: &str, request: &str, body: &[u8]) -> io::Result<(u16, String)> {
+        let mut roots = RootCertStore::empty();
+        roots
+            .add(CertificateDer::from_pem_slice(&fixture(trusted)).unwrap())
+            .unwrap();
+        let config = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let tls = ClientConnection::new(config.into(), "webhook.test".try_into().unwrap());
+        let mut stream = StreamOwned::new(tls.unwrap(), TcpStream::connect(self.address)?);
+        let length = body.len();
+        write!(
+            stream,
+            "{request} HTTP/1.1\r\nHost: webhook.test\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+        )?;
+        stream.write_all(body)?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response)?;
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        Ok((head[9..12].parse().unwrap(), body.into()))
+    }
+
+    /// The response to a new pod, with its patch applied as `pod`.
+    fn review(&self, path: &str, namespace: &str, mut pod: Value) -> Value {
+        let request =
+            json!({"uid": "7", "operation": "CREATE", "namespace": namespace, "object": pod});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let reply = self.call(
+            "first.crt",
+            &format!("POST {path}?timeout=5s"),
+            review.to_string().as_bytes(),
+        );
+        let (status, body) = reply.unwrap();
+        assert_eq!(status, 200, "{body}");
+        let mut response = serde_json::from_str::<Value>(&body).unwrap()["response"].take();
+        assert_eq!(response["uid"], "7");
+        let patch =
+            (response["patch"].as_str()).map(|patch| BASE64_STANDARD.decode(patch).unwrap());
+        for step in serde_json::from_slice::<Vec<Value>>(patch.as_deref().unwrap_or(b"[]")).unwrap()
+        {
+            let (parent, key) = step["path"].as_str().unwrap().rsplit_once('/').unwrap();
+            pod.pointer_mut(parent).unwrap()[key] = step["value"].clone();
+        }
+        response["pod"] = pod;
+        response
+    }
+}
+
+impl Drop for Webhook {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+/// As a ReplicaSet creates it, with these labels, annotations and more fields in its spec.
+fn pod(labels: &str, annotations: &str, spec: &str) -> Value {
+    serde_saphyr::from_str(&format!(
+        "{{apiVersion: v1, kind: Pod, spec: {{containers: [{{name: app, image: app}}], {spec}}},
+          metadata: {{generateName: web-, labels: {{{labels}}}, annotations: {{{annotations}}},
+            ownerReferences: [{{kind: ReplicaSet, name: web, controller: true}}]}}}}"
+    ))
+    .unwrap()
+}
+
+#[test]
+fn each_pod_is_injected_left_skipped_or_refused() {
+    const ASKS: &str = "podnamed/inject: 'true'";
+    let webhook = Webhook::start("--labelled-watch-from tier.test:9154");
+    #[rustfmt::skip]
+    let cases = [
+        ("/labelled", "shop", pod("", "", ""), "follows"),
+        ("/labelled", "shop", pod("", "podnamed/skipped: copied", ""), "follows"),
+        ("/labelled", "shop", pod("podnamed/inject: 'false'", "", ""), "left"),
+        ("/labelled", "shop", pod(ASKS, "podnamed/inject: disabled", ""), "left"),
+        ("/labelled", "shop", pod("app.kubernetes.io/name: podnamed", "", ""), "left"),
+        ("/labelled", "shop", pod("", "podnamed/wiring: mount", ""), "left"),
+        ("/labelled", "shop", pod("", "kubernetes.io/config.mirror: a", ""), "left"),
+        ("/labelled", "kube-system", pod(ASKS, "", ""), "left"),
+        ("/labelled", "shop", pod("", "", "hostNetwork: true"), "skipped: it has hostNetwork"),
+        ("/labelled", "shop", pod("", "", "volumes: 7"), "skipped: .spec.volumes must be"),
+        ("/labelled", "shop", pod("", "", "resources: {limits: {memory: 32Mi}}"), "skipped: it has resources"),
+        ("/labelled", "shop", pod(ASKS, "", "resources: {limits: {memory: 1Gi}}"), "follows"),
+        ("/labelled", "shop", pod("", ASKS, "hostNetwork: true"), "refused: this pod has podnamed/inject"),
+        ("/labelled", "shop", pod("", "podnamed/ttl: soon", ""), "refused: ttl = \"soon\""),
+        ("/listed", "shop", pod("", "", ""), "left"),
+        ("/listed", "shop", pod(ASKS, "", ""), "watches"),
+        ("/listed", "shop", pod("", ASKS, ""), "watches"),
+        ("/elsewhere", "shop", pod("", "", ""), "left"),
+        ("/elsewhere", "shop", pod("", ASKS, ""), "warned: this pod has podnamed/inject but gets no sidecar"),
+    ];
+    for (path, namespace, pod, expected) in cases {
+        let response = webhook.review(path, namespace, pod.clone());
+        let (after, warning) = (&response["pod"], response["warnings"][0].as_str());
+        let outcome = match (
+            after["metadata"]["annotations"]["podnamed/skipped"].as_str(),
+            warning,
+        ) {
+            _ if response["allowed"] == false => format!(
+                "refused: {}",
+                response["status"]["message"].as_str().unwrap()
+            ),
+            (Some(why), Some(_)) if after["spec"] == pod["spec"] => format!("skipped: {why}"),
+            (None, Some(warning)) if *after == pod => format!("warned: {warning}"),
+            (None, None) if *after == pod => "left".into(),
+            (None, None) if after.to_string().contains("tier.test:9154") => "follows".into(),
+            (None, None) if after.to_string().contains("serviceAccountToken") => "watches".into(),
+            _ => response.to_string(),
+        };
+        assert!(outcome.starts_with(expected), "{path} {pod}: {outcome}");
+    }
+}
+
+#[test]
+fn what_is_no_review_is_refused_and_the_next_is_answered() {
+    let webhook = Webhook::start("");
+    let call = |request, body: &[u8]| webhook.call("first.crt", request, body).map(|it| it.0);
+    for body in [
+        &b""[..],
+        b"\xff",
+        b"[]",
+        b"{\"request\": {\"uid\": \"7\"}}",
+        &[b'['; 10_000],
+    ] {
+        assert_eq!(call("POST /labelled", body).unwrap(), 400);
+    }
+    let request = json!({"uid": "7", "object": vec![0; 60_000]});
+    let crowded = json!({"apiVersion": "admission.k8s.io/v1", "request": request}).to_string();
+    assert_eq!(call("POST /labelled", crowded.as_bytes()).unwrap(), 400);
+    assert_eq!(call("POST /other", b"").unwrap(), 404);
+    // It hangs up on the rest, which may cost the client the reply.
+    assert_eq!(
+        call("POST /labelled", &vec![b' '; 3 << 20]).unwrap_or(413),
+        413
+    );
+    for object in [
+        json!(null),
+        json!(7),
+        json!({"kind": "Pod", "metadata": {"annotations": []}, "spec": []}),
+    ] {
+        assert_eq!(webhook.review("/labelled", "shop", object)["allowed"], true);
+    }
+    let _idle = Vec::from_iter((0..600).map(|_| TcpStream::connect(webhook.address).unwrap()));
+    assert_eq!(call("GET /healthz", b"").unwrap(), 200);
+}
+
+#[test]
+fn a_renewed_certificate_is_served_once_its_key_is_there() {
+    let webhook = Webhook::start("");
+    let serves = |trusted| webhook.call(trusted, "GET /healthz", b"").is_ok();
+    webhook.folder.write("tls.crt", fixture("renewed.crt"));
+    pause(2000);
+    assert_eq!([serves("first.crt"), serves("renewed.crt")], [true, false]);
+    webhook.folder.write("tls.key", fixture("renewed.key"));
+    eventually(true, || serves("renewed.crt"));
+}
+
+#[test]
+fn a_wrong_setting_or_certificate_stops_the_start() {
+    let folder = Folder::new();
+    output(&mut command(&folder, "--check --upstream udp://10.0.0.2"));
+    for (options, mention) in [
+        ("--check --upstream 10.96.0.300", "10.96.0.300"),
+        ("--check --host db.corp=10.0.0", "db.corp=10.0.0"),
+        ("--check --cpu-request 2 --cpu-limit 1", "--cpu-request"),
+        (
+            "--check --labelled-watch-from http://tier",
+            "--labelled-watch-from",
+        ),
+        ("", "--tls-cert"),
+    ] {
+        assert_refused(&mut command(&folder, options), &[mention]);
+    }
+    for (chain, key, mention) in [
+        ("first.key", "first.key", "BEGIN CERTIFICATE"),
+        ("first.crt", "first.crt", "private key"),
+        ("first.crt", "renewed.key", "its own key"),
+    ] {
+        folder.write("tls.crt", fixture(chain));
+        folder.write("tls.key", fixture(key));
+        assert_refused(&mut command(&folder, ""), &[mention]);
+    }
+}
