@@ -23,6 +23,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # A test upgrades from the released chart.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -30,9 +32,20 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
 
+  arm64:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    container: rust:1.95-bookworm
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup target add aarch64-unknown-linux-gnu
+      - run: tests/arm64
+
   build:
     if: github.ref_type == 'tag'
-    needs: check
+    needs: [check, arm64]
     strategy:
       matrix:
         include:
@@ -77,7 +90,12 @@ jobs:
     permissions:
       contents: write
       packages: write
+      # cosign signs with the workflow's identity, so there is no key to keep.
+      id-token: write
     steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: docker/login-action@v3
         with:
           registry: ghcr.io
@@ -87,6 +105,21 @@ jobs:
         run: |
           image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+          digest=$(docker buildx imagetools inspect "$image" --format '{{json .Manifest}}' | jq -r .digest)
+          echo "IMAGE=${image%:*}@$digest" >>"$GITHUB_ENV"
+      # The image holds one stripped binary, in which a scanner finds no crate.
+      - uses: anchore/sbom-action@v0
+        with:
+          file: Cargo.lock
+          format: spdx-json
+          output-file: podnamed.spdx.json
+          upload-artifact: false
+          upload-release-assets: false
+      - uses: sigstore/cosign-installer@v3
+      - name: Sign the image, and attach the SBOM
+        run: |
+          cosign sign --yes --recursive "$IMAGE"
+          cosign attest --yes --type spdxjson --predicate podnamed.spdx.json "$IMAGE"
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
@@ -94,5 +127,5 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          sha256sum -- *.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes -- *.tar.gz SHA256SUMS
+          sha256sum -- *.tar.gz podnamed.spdx.json >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes -- *.tar.gz podnamed.spdx.json SHA256SUMS
