@@ -54,6 +54,11 @@ impl Hosts {
         matches!(self.entries.find(name), Some(Entry::Alias(_)))
     }
 
+    pub(super) fn aliases(&self) -> impl Iterator<Item = Name> {
+        let entries = self.entries.iter();
+        entries.filter_map(|(name, entry)| matches!(entry, Entry::Alias(_)).then_some(name))
+    }
+
     pub(super) fn has_wildcard_for(&self, name: &Name) -> bool {
         self.entries.find_wildcard(name).is_some()
     }

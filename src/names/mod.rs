@@ -67,6 +67,12 @@ impl Overrides {
     }
 
     pub fn add_zone(&mut self, zone: FileZone) -> Result<(), String> {
+        if zone.origin.is_root() {
+            return Err(
+                "the root zone would hide every name; give the SOA record the name of a domain"
+                    .into(),
+            );
+        }
         match self.zones.insert(zone.origin.clone(), zone) {
             None => Ok(()),
             Some(FileZone { origin, .. }) => Err(format!(
@@ -153,9 +159,11 @@ impl Overrides {
 
     /// A chain of CNAMEs that leads back into itself, or is longer than a look-up follows.
     pub fn endless_chain(&self) -> Option<Vec<Name>> {
-        let mut aliases = (self.records(0)).filter(|it| it.record_type() == RecordType::CNAME);
+        let in_files = self.zones.values().flat_map(FileZone::records);
+        let in_files = in_files.filter(|it| it.record_type() == RecordType::CNAME);
+        let mut aliases = self.hosts.aliases().chain(in_files.map(|it| it.name));
         aliases.find_map(|start| {
-            let mut chain = vec![start.name];
+            let mut chain = vec![start];
             while let Some(target) = chain.last().and_then(|last| self.target_of(last)) {
                 let is_endless = chain.contains(&target) || chain.len() > MAX_CHAIN;
                 chain.push(target);

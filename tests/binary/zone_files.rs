@@ -149,6 +149,7 @@ fn a_wrong_zone_is_refused_with_its_line() {
         ("a.corp. 5 A 10.0.0.1\n", "must begin with an SOA"),
         ("", "must begin with an SOA"),
         (&format!("{HEAD}a CNAME b\nb CNAME a\n"), "loop: a.corp -> b.corp -> a.corp"),
+        (". SOA ns admin 1 1 1 1 1\n", "the root zone"),
         ("local. SOA ns admin 1 1 1 1 1\n", "hide the cluster's domain"),
     ];
     for (text, why) in whole_files {

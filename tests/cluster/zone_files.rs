@@ -14,7 +14,8 @@ const ZONES: [(&str, &str, bool); 4] = [
     ("old.example", "old", true),
     ("copy.example", "transfer.txt", false),
 ];
-const TYPES: &str = "A AAAA CNAME MX NS SOA TXT SRV PTR SPF CAA HTTPS HINFO SSHFP NAPTR TYPE65280";
+const TYPES: &str = "A AAAA CNAME MX NS SOA TXT SRV PTR SPF CAA HTTPS HINFO SSHFP NAPTR TYPE65280 \
+    AFSDB CERT CSYNC OPENPGPKEY RP SMIMEA SVCB TLSA URI";
 
 #[test]
 fn every_answer_from_a_zone_file_is_binds() {

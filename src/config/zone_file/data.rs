@@ -50,6 +50,7 @@ const TYPES: &[(&str, u16, &[Field], &str)] = &[
     ("DS", 43, &[U16, U8, U8, Hex], "12345 13 2 49FD46E6"),
     ("SSHFP", 44, &[U8, U8, Hex], "4 2 49FD46E6"),
     ("TLSA", 52, &[U8, U8, U8, Hex], "3 1 1 49FD46E6"),
+    ("SMIMEA", 53, &[U8, U8, U8, Hex], "3 1 1 49FD46E6"),
     ("SPF", 99, &[Texts], "\"v=spf1 -all\""),
     ("URI", 256, &[U16, U16, Tail], "10 1 \"https://example.com/\""),
     ("CAA", 257, &[U8, Text, Tail], "0 issue \"ca.example\""),
@@ -118,7 +119,12 @@ fn generic(words: &[Word], origin: Option<&Name>) -> Result<Vec<u8>, String> {
 fn by_hickory(kind: RecordType, words: &[Word], origin: Option<&Name>) -> Result<RData, String> {
     let mut text = String::new();
     for (index, word) in words.iter().enumerate() {
-        text += if word.is_attached { "" } else { " " };
+        // Base64 may be cut into any number of words, which hickory wants as one.
+        let goes_on = matches!(
+            (kind, index),
+            (RecordType::OPENPGPKEY, _) | (RecordType::CERT, 4..)
+        );
+        text += if word.is_attached || goes_on { "" } else { " " };
         match (kind, index) {
             (RecordType::SVCB | RecordType::HTTPS, 1) => text += &word.name(origin)?.to_ascii(),
             _ => text += word.raw,
