@@ -16,6 +16,7 @@ mod list;
 pub(crate) mod objects;
 pub(crate) mod progress;
 mod protobuf;
+mod proxy;
 mod publisher;
 pub(crate) mod role;
 mod saver;

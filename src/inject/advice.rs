@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::resources::mebibytes;
 use super::tree::{get, is_empty, list};
+use super::workload::path;
 use super::{Notes, Options, Workload, sidecar, undo};
 
 /// For a pod template that is about to get the sidecar.
@@ -69,6 +70,14 @@ pub(super) fn on_replacing(workload: &Workload, notes: &mut Notes) {
 
 /// For a workload that gets its first sidecar.
 pub(super) fn on_adding(workload: &Workload, notes: &mut Notes) {
+    if workload.templates.are_guessed {
+        let places = Vec::from_iter(workload.templates.whole.iter().map(|at| path(at)));
+        notes.add(format!(
+            "inject took {} of {workload} for its pods; if its controller gives them another \
+             service account than the template names, use --watch-from, which needs no Role",
+            places.join(" and ")
+        ));
+    }
     if workload.is_live {
         notes.add(format!(
             "{workload} came from the cluster, and its next deployment will undo this: to keep the \
@@ -87,6 +96,17 @@ pub(super) fn on_leftovers(workload: &Workload, template: &Value, notes: &mut No
         notes.add(format!(
             "{workload} still has a nameserver on loopback; unless something else listens there, \
              take dnsPolicy and dnsConfig out with `kubectl edit`"
+        ));
+    }
+}
+
+/// For the containers of a custom resource that are in no pod template.
+pub(super) fn on_other_containers(workload: &Workload, notes: &mut Notes) {
+    if let Some(first) = workload.templates.others.first() {
+        notes.add(format!(
+            "{workload} has containers at {}, in no pod template that inject can edit; \
+             the chart's injection by label gives pods the sidecar as they are created",
+            path(first)
         ));
     }
 }

@@ -4,14 +4,17 @@ mod admission;
 mod advice;
 #[cfg(test)]
 pub(crate) mod chart;
+mod layout;
 mod obstacles;
 mod options;
+mod patch;
 mod pod;
 mod rbac;
 mod resolver;
 mod resources;
 mod sidecar;
 mod stream;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -28,6 +31,8 @@ pub(crate) use options::{NOT_FOR_SIDECARS, Options, Watch, Wiring};
 pub(crate) use resources::Resources;
 use stream::Stream;
 use workload::{Key, Workload};
+
+const NAMESPACE: &str = "/metadata/namespace";
 
 #[derive(Debug)]
 pub(crate) struct Outcome {
@@ -66,62 +71,97 @@ pub(crate) enum Refusal {
 
 /// Gives every workload the sidecar, in place of any that an earlier pass gave it.
 pub(crate) fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refusal> {
-    rewrite(manifest, |workload, template, notes| {
-        let old = take_sidecar_out(workload, template, notes)?;
-        let mut grants = Vec::new();
-        if workload.opts_out {
-            notes.add(format!(
-                "{workload} goes without the sidecar, as its podnamed/inject asks"
-            ));
-        } else {
-            let options =
-                (options.annotated(&template["metadata"]["annotations"])).map_err(|reason| {
-                    Refusal::Annotation {
-                        workload: workload.to_string(),
-                        reason,
-                    }
-                })?;
-            let watch = options.watch.clone();
-            pod::add_sidecar(workload, template, options, notes)?;
-            grants = rbac::grants(workload, template, &watch, notes)
-                .map_err(|reason| workload.refusal(reason))?;
-            if old.is_none() {
-                advice::on_adding(workload, notes);
+    rewrite(manifest, |workload, object, notes| {
+        advice::on_other_containers(workload, notes);
+        let old = take_sidecars_out(workload, object, notes)?;
+        // It may have lost the namespace that an earlier pass gave it.
+        let mut workload = Workload::of(object).unwrap_or_else(|| workload.clone());
+        workload.place(options, notes);
+        let (mut grants, mut has_sidecar) = (Vec::new(), false);
+        for at in &workload.templates.whole {
+            let template = workload.template(object, at)?;
+            if let Some(more) = add_sidecar(&workload, template, options, notes)? {
+                rbac::merge(&mut grants, more);
+                has_sidecar = true;
             }
         }
-        rbac::note_surplus(workload, &old.unwrap_or_default(), &grants, notes);
+        if has_sidecar && workload.needs_namespace {
+            *tree::entry(object, NAMESPACE) = workload.home.clone().into();
+        }
+        if has_sidecar && old.is_none() {
+            advice::on_adding(&workload, notes);
+        }
+        rbac::note_surplus(&workload, &old.unwrap_or_default(), &grants, notes);
         Ok(grants)
     })
 }
 
 /// Restores every workload that [`inject`] has changed.
 pub(crate) fn remove(manifest: &str) -> Result<Outcome, Refusal> {
-    rewrite(manifest, |workload, template, notes| {
-        match take_sidecar_out(workload, template, notes)? {
+    rewrite(manifest, |workload, object, notes| {
+        match take_sidecars_out(workload, object, notes)? {
             Some(grants) => rbac::note_surplus(workload, &grants, &[], notes),
             None => notes.add(format!("{workload} has no injected sidecar")),
         }
-        advice::on_leftovers(workload, template, notes);
+        for at in &workload.templates.whole {
+            advice::on_leftovers(workload, tree::get(object, at), notes);
+        }
         Ok(Vec::new())
     })
 }
 
-/// Returns the grants that went with the sidecar, if there was one.
-fn take_sidecar_out(
+/// Returns the grants that go with the sidecar, unless the template goes without.
+fn add_sidecar(
     workload: &Workload,
     template: &mut Value,
+    options: &Options,
     notes: &mut Notes,
 ) -> Result<Option<Vec<Value>>, Refusal> {
-    let watch = sidecar::watch_of(template);
-    if !undo::restore(template).map_err(|reason| workload.refusal(reason))? {
+    if workload.opts_out(template) {
+        notes.add(format!(
+            "{workload} goes without the sidecar, as its podnamed/inject asks"
+        ));
         return Ok(None);
     }
-    advice::on_replacing(workload, notes);
-    let grants = rbac::grants(workload, template, &watch, &mut Notes::default());
-    Ok(Some(grants.unwrap_or_default()))
+    let options = (options.annotated(&template["metadata"]["annotations"])).map_err(|reason| {
+        let workload = workload.to_string();
+        Refusal::Annotation { workload, reason }
+    })?;
+    let watch = options.watch.clone();
+    pod::add_sidecar(workload, template, options, notes)?;
+    let grants = rbac::grants(workload, template, &watch, workload.home.as_deref(), notes);
+    grants.map(Some).map_err(|reason| workload.refusal(reason))
 }
 
-/// Lets `edit` change each pod template and name the objects that go with it.
+/// Returns the grants that went with the sidecars, if there was one.
+fn take_sidecars_out(
+    workload: &Workload,
+    object: &mut Value,
+    notes: &mut Notes,
+) -> Result<Option<Vec<Value>>, Refusal> {
+    let mut all = None;
+    for at in &workload.templates.whole {
+        let template = workload.template(object, at)?;
+        let (watch, added_namespace) =
+            (sidecar::watch_of(template), undo::added_namespace(template));
+        if !undo::restore(template).map_err(|reason| workload.refusal(reason))? {
+            continue;
+        }
+        advice::on_replacing(workload, notes);
+        let home = workload.earlier_home(&watch);
+        let grants = rbac::grants(workload, template, &watch, home, &mut Notes::default());
+        rbac::merge(all.get_or_insert_default(), grants.unwrap_or_default());
+        if added_namespace.is_some()
+            && added_namespace == workload.key.namespace
+            && !workload.is_live
+        {
+            tree::take(object, NAMESPACE);
+        }
+    }
+    Ok(all)
+}
+
+/// Lets `edit` change each workload and name the objects that go with it.
 fn rewrite(
     manifest: &str,
     mut edit: impl FnMut(&Workload, &mut Value, &mut Notes) -> Result<Vec<Value>, Refusal>,
@@ -154,11 +194,6 @@ fn rewrite(
             return Ok(Vec::new());
         }
         let Some(workload) = Workload::of(&object) else {
-            if let Some(kind) = workload::unknown_kind_with_pods(&object) {
-                notes.add(format!(
-                    "inject does not know the kind {kind:?}, and leaves its pods as they are"
-                ));
-            }
             return Ok(vec![object]);
         };
         if let Some(controller) = &workload.controller {
@@ -167,10 +202,20 @@ fn rewrite(
             ));
             return Ok(vec![object]);
         }
-        let template = workload.template(&mut object)?;
-        let before = template.clone();
-        let companions = edit(&workload, template, &mut notes)?;
-        if *template != before {
+        let (before, said) = (object.clone(), notes.0.len());
+        let companions = match edit(&workload, &mut object, &mut notes) {
+            // What inject only takes for a pod template must not hold up the rest of the manifest.
+            Err(Refusal::Workload {
+                workload: name,
+                reason,
+            }) if workload.templates.are_guessed && !workload.has_sidecar(&before) => {
+                notes.0.truncate(said);
+                notes.add(format!("{name} is left as it is, since {reason}"));
+                return Ok(vec![before]);
+            }
+            outcome => outcome?,
+        };
+        if object != before {
             workload.prepare_for_apply(&mut object, &mut notes);
         }
         Ok([object].into_iter().chain(companions).collect())

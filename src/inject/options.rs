@@ -40,6 +40,8 @@ pub(crate) struct Options {
     pub fallback_nameserver: bool,
     pub image: Option<String>,
     pub resources: Resources,
+    /// Where a workload runs that names no namespace.
+    pub home: Option<String>,
     /// The ConfigMap that holds the sidecar's hosts file and zone files.
     pub config_map: Option<String>,
     /// Those of `--upstream-ca`, in PEM.
@@ -104,6 +106,15 @@ impl Watch {
         }
     }
 
+    pub(super) fn only_namespace(&self) -> Option<&str> {
+        match self {
+            Self::Namespaces(watched) | Self::Relay(watched) if let [only] = &watched[..] => {
+                Some(only)
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn needs_api_server(&self) -> bool {
         !matches!(self, Self::Relay(_) | Self::Nothing)
     }
@@ -135,6 +146,7 @@ impl Options {
             wiring,
             fallback_nameserver: settings.fallback_nameserver,
             image: None,
+            home: None,
             config_map: None,
             resources: Resources::default(),
             certificates: given.optional("upstream-ca", |path| certificates(path.as_ref()))?,

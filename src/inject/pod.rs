@@ -56,7 +56,11 @@ pub(super) fn add_sidecar(
     if let Some(pem) = &options.certificates {
         entry(template, ANNOTATIONS)[sidecar::CERTIFICATES] = pem.as_str().into();
     }
-    undo::record(template, &before, options.wiring);
+    let added_namespace = workload
+        .home
+        .as_deref()
+        .filter(|_| workload.needs_namespace);
+    undo::record(template, &before, options.wiring, added_namespace);
 
     if options.image.is_none() {
         notes.add(format!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::tree::{is_empty, text};
+use super::tree::{append, is_empty, list, text};
 use super::{Key, Notes, Watch, Workload};
 use crate::cluster::role;
 
@@ -18,17 +18,19 @@ const TIMING: [&str; 5] = [
     "argocd.argoproj.io/sync-wave",
 ];
 const HELM_HOOK: &str = "helm.sh/hook";
+const HELM_OUTSIDE_RELEASE: [&str; 4] =
+    ["pre-install", "pre-upgrade", "pre-rollback", "post-delete"];
 const HELM_WEIGHT: &str = "helm.sh/hook-weight";
 
 pub(super) fn grants(
     workload: &Workload,
     template: &Value,
     watch: &Watch,
+    home: Option<&str>,
     notes: &mut Notes,
 ) -> Result<Vec<Value>, String> {
-    let home = workload.home(watch, notes);
     let grant = |kind, name: &str, namespace| pair(workload, template, kind, name, namespace, home);
-    let unknown_home = "its namespace is unknown, and a binding outside that namespace must name it; set metadata.namespace";
+    let unknown_home = "its namespace is unknown, and a binding outside that namespace must name it; set metadata.namespace, or pass -n";
     match (watch, home) {
         (Watch::Nothing, _) => Ok(Vec::new()),
         (Watch::Relay(namespaces), _) => {
@@ -60,6 +62,24 @@ pub(super) fn grants(
                 grant("Role", &name, Some(namespace))
             });
             Ok(grants.collect())
+        }
+    }
+}
+
+/// Adds the grants of one more pod template, whose service account may be another.
+pub(super) fn merge(all: &mut Vec<Value>, more: Vec<Value>) {
+    for grant in more {
+        let is_same =
+            |it: &&mut Value| it["kind"] == grant["kind"] && it["metadata"] == grant["metadata"];
+        match all.iter_mut().find(is_same) {
+            None => all.push(grant),
+            Some(same) => {
+                for subject in list(&grant, "/subjects") {
+                    if !list(same, "/subjects").contains(subject) {
+                        append(same, "/subjects", subject.clone());
+                    }
+                }
+            }
         }
     }
 }
@@ -112,7 +132,20 @@ fn pair(
 fn timing(own: &Value) -> Value {
     let present = TIMING.into_iter().filter(|&key| own[key].is_string());
     let mut timing: Value = present.map(|key| (key, own[key].clone())).collect();
-    if own[HELM_HOOK].is_string() {
+    if let Some(events) = own[HELM_HOOK].as_str() {
+        // `helm test --logs` takes every test hook for a pod. So a test's Role is a plain part of
+        // the release, unless the hook also runs when the release has no parts.
+        let events = Vec::from_iter(events.split(',').map(str::trim));
+        let (tests, others): (Vec<_>, Vec<_>) =
+            events.into_iter().partition(|it| it.starts_with("test"));
+        if !tests.is_empty()
+            && !others
+                .iter()
+                .any(|event| HELM_OUTSIDE_RELEASE.contains(event))
+        {
+            return json!({});
+        }
+        timing[HELM_HOOK] = others.join(",").into();
         // Helm runs hooks of one weight in the order of their names, and waits for each.
         let weight = own[HELM_WEIGHT].as_str().and_then(|text| text.parse().ok());
         timing[HELM_WEIGHT] = weight.unwrap_or(0_i64).saturating_sub(1).to_string().into();

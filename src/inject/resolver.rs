@@ -47,7 +47,7 @@ pub(super) fn wire(
         }
         (Wiring::DnsConfig, true) => (own_servers, [own_searches, options.search.clone()].concat()),
         (Wiring::DnsConfig, false) => {
-            let cluster = cluster_searches(workload, options, notes)?;
+            let cluster = cluster_searches(workload, options)?;
             let mut upstreams = match given {
                 Some(given) => given.split(',').map(String::from).collect(),
                 None => vec![options.cluster_dns.ok_or(Refusal::NoUpstream)?.to_string()],
@@ -133,15 +133,11 @@ fn own_nameservers(template: &Value) -> Result<Vec<String>, String> {
         .collect()
 }
 
-fn cluster_searches(
-    workload: &Workload,
-    options: &Options,
-    notes: &mut Notes,
-) -> Result<Vec<String>, Refusal> {
-    let namespace = workload.home(&options.watch, notes).ok_or_else(|| {
+fn cluster_searches(workload: &Workload, options: &Options) -> Result<Vec<String>, Refusal> {
+    let namespace = workload.home.as_ref().ok_or_else(|| {
         workload.refusal(
             "its namespace is unknown, and dns-config needs it for the search list; set \
-             metadata.namespace, pass one --namespace, or use --wiring mount"
+             metadata.namespace, pass -n, or use --wiring mount"
                 .into(),
         )
     })?;

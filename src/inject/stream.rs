@@ -1,9 +1,9 @@
-//! A manifest as a run of documents. Only those that change are written anew.
+//! A manifest as a run of documents. Only those that change are touched.
 
 use serde_json::{Map, Value, json};
 
 use super::tree::text;
-use super::yaml;
+use super::{patch, yaml};
 
 /// The parser limits the aliases of one document. This is for all of them together.
 const MAX_ALIASED: usize = 1_000_000;
@@ -116,7 +116,7 @@ impl<'a> Stream<'a> {
                 added = if self.is_json {
                     to_json(&first)?
                 } else {
-                    yaml::write(&first)?
+                    patch::apply(body, &value, &first)?
                 };
             }
             if !manifest.is_empty() && !manifest.ends_with('\n') {
@@ -135,27 +135,34 @@ impl<'a> Stream<'a> {
     }
 }
 
+/// The field that holds the objects of a List, or of an OpenShift Template.
+fn items_key(value: &Value) -> Option<&'static str> {
+    match (text(value, "/apiVersion"), text(value, "/kind")?) {
+        (Some("template.openshift.io/v1" | "v1"), "Template") => Some("objects"),
+        (_, kind) => kind.ends_with("List").then_some("items"),
+    }
+}
+
 fn items(value: &Value) -> Option<&Vec<Value>> {
-    text(value, "/kind").filter(|kind| kind.ends_with("List"))?;
-    value["items"].as_array()
+    value[items_key(value)?].as_array()
 }
 
 fn replace<E>(
     mut value: Value,
     edit: &mut impl FnMut(Value) -> Result<Vec<Value>, E>,
 ) -> Result<Vec<Value>, E> {
-    let Some(old) = items(&value) else {
+    let Some((key, old)) = items_key(&value).zip(items(&value)) else {
         return edit(value);
     };
     let mut new = Vec::new();
     for item in old {
         new.extend(replace(item.clone(), edit)?);
     }
-    if new.len() > old.len() {
+    if key == "items" && new.len() > old.len() {
         // A DeploymentList cannot hold a Role.
         (value["apiVersion"], value["kind"]) = ("v1".into(), "List".into());
     }
-    value["items"] = new.into();
+    value[key] = new.into();
     Ok(vec![value])
 }
 

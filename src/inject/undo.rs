@@ -10,6 +10,9 @@ pub(super) const WIRING: &str = "podnamed/wiring";
 /// The annotation that holds, by pointer, the old values that removal alone would not bring back.
 const ORIGINAL: &str = "podnamed/original";
 
+/// The key in that annotation for a namespace that inject wrote into the workload.
+const ADDED_NAMESPACE: &str = "added-namespace";
+
 /// The annotation that lists the volumes that Cluster Autoscaler may discard, with commas.
 pub(super) const SAFE_TO_EVICT: &str =
     "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -73,8 +76,14 @@ pub(super) fn misshapen(template: &Value) -> Option<(String, &'static str)> {
 }
 
 /// Marks `template`, which was `before` until inject edited it.
-pub(super) fn record(template: &mut Value, before: &Value, wiring: Wiring) {
+pub(super) fn record(
+    template: &mut Value,
+    before: &Value,
+    wiring: Wiring,
+    added_namespace: Option<&str>,
+) {
     let mut original = Map::new();
+    original.extend(added_namespace.map(|name| (ADDED_NAMESPACE.into(), name.into())));
     for (pointer, _) in collections(before) {
         if let Some(empty) = before.pointer(&pointer).filter(|value| is_empty(value)) {
             original.insert(pointer, empty.clone());
@@ -103,6 +112,13 @@ pub(super) fn record(template: &mut Value, before: &Value, wiring: Wiring) {
     if !original.is_empty() {
         annotations[ORIGINAL] = Value::Object(original).to_string().into();
     }
+}
+
+/// The namespace that inject wrote into the workload that this template belongs to.
+pub(super) fn added_namespace(template: &Value) -> Option<String> {
+    let original: Value =
+        serde_json::from_str(get(template, ANNOTATIONS)[ORIGINAL].as_str()?).ok()?;
+    original[ADDED_NAMESPACE].as_str().map(Into::into)
 }
 
 /// Takes out what inject put in, and keeps what others have added since. False if it put in nothing.

@@ -1,25 +1,15 @@
-//! The kinds of object that make pods, and where each keeps its pod template.
+//! An object that makes pods.
 
 use std::fmt;
 
 use serde_json::Value;
 
+use super::templates::{self, Templates};
 use super::tree::{get, list, take, text};
-use super::{Notes, Refusal, Watch, undo};
+use super::{Notes, Options, Refusal, Watch, Wiring, undo};
 
 const OPT_OUT: &str = "podnamed/inject";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
-/// API group, kind, and the pointer to the template. A Pod is its own template.
-const KINDS: [(&str, &str, &str); 7] = [
-    ("", "Pod", ""),
-    ("apps", "Deployment", "/spec/template"),
-    ("apps", "StatefulSet", "/spec/template"),
-    ("apps", "DaemonSet", "/spec/template"),
-    ("apps", "ReplicaSet", "/spec/template"),
-    ("batch", "Job", "/spec/template"),
-    ("batch", "CronJob", "/spec/jobTemplate/spec/template"),
-];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
@@ -28,48 +18,56 @@ pub(super) struct Key {
     pub name: String,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Workload {
     pub key: Key,
+    /// The namespace that its pods will run in, as far as the manifest or the options tell.
+    pub home: Option<String>,
+    /// Whether that namespace must be written into it, which names none.
+    pub needs_namespace: bool,
+    pub templates: Templates,
     pub labels: Value,
     pub annotations: Value,
     /// The kind of the object that manages this one, and would undo any change.
     pub controller: Option<String>,
-    pub opts_out: bool,
+    opts_out: bool,
     /// Whether it came from an API server.
     pub is_live: bool,
     /// Whether the last `kubectl apply` brought the sidecar.
     pub applied_with_sidecar: bool,
-    template_at: &'static str,
 }
 
 impl Workload {
     pub fn of(object: &Value) -> Option<Self> {
         let version = text(object, "/apiVersion")?;
         let group = version.split_once('/').map_or("", |(group, _)| group);
-        let (_, kind, template_at) = KINDS
-            .into_iter()
-            .find(|known| known.0 == group && object["kind"] == known.1)?;
+        let kind = text(object, "/kind")?;
+        let templates = Templates::of(object, group, kind);
+        if templates.whole.is_empty() && templates.others.is_empty() {
+            return None;
+        }
+        // A Volcano Job and a Job of the same name must not share a Role.
+        let kind = match templates.are_guessed && templates::is_built_in(kind) {
+            true => format!("{kind}.{group}"),
+            false => kind.into(),
+        };
         let metadata = &object["metadata"];
         let prefix = text(metadata, "/generateName").map(|prefix| prefix.trim_end_matches('-'));
         let owners = list(metadata, "/ownerReferences");
         let controller = owners.iter().find(|owner| owner["controller"] == true);
         let last_applied = metadata["annotations"][LAST_APPLIED].as_str();
-        let opts_out = |metadata: &Value| {
-            let marks = ["annotations", "labels"].map(|marks| &metadata[marks][OPT_OUT]);
-            marks
-                .into_iter()
-                .any(|mark| mark == "false" || mark == "disabled")
-        };
         Some(Self {
             key: Key {
                 namespace: text(metadata, "/namespace").map(Into::into),
-                kind: kind.into(),
+                kind,
                 name: text(metadata, "/name")
                     .or(prefix)
                     .unwrap_or_default()
                     .into(),
             },
+            home: text(metadata, "/namespace").map(Into::into),
+            needs_namespace: false,
+            templates,
             labels: metadata["labels"].clone(),
             annotations: metadata["annotations"].clone(),
             controller: controller.map(|owner| {
@@ -77,32 +75,61 @@ impl Workload {
                     ["/kind", "/name"].map(|field| text(owner, field).unwrap_or_default());
                 format!("{} {}", kind.escape_debug(), name.escape_debug())
             }),
-            opts_out: opts_out(metadata) || opts_out(&get(object, template_at)["metadata"]),
+            opts_out: opts_out(metadata),
             is_live: text(metadata, "/uid").is_some(),
             applied_with_sidecar: last_applied.is_some_and(|json| json.contains(undo::WIRING)),
-            template_at,
         })
     }
 
-    /// The namespace that its pods will run in, as far as the manifest or `--namespace` tells.
-    pub fn home<'a>(&'a self, watch: &'a Watch, notes: &mut Notes) -> Option<&'a str> {
-        match (&self.key.namespace, watch) {
-            (Some(own), _) => Some(own),
-            (None, Watch::Namespaces(watched) | Watch::Relay(watched))
-                if let [only] = &watched[..] =>
-            {
+    pub fn has_sidecar(&self, object: &Value) -> bool {
+        let is_marked = |at: &String| {
+            get(get(object, at), undo::ANNOTATIONS)
+                .get(undo::WIRING)
+                .is_some()
+        };
+        self.templates.whole.iter().any(is_marked)
+    }
+
+    pub fn opts_out(&self, template: &Value) -> bool {
+        self.opts_out || opts_out(&template["metadata"])
+    }
+
+    /// Finds the namespace of a workload that names none: that of `-n`, else a single `--namespace`.
+    /// One that a search list is made from goes into the manifest, so that it cannot be applied elsewhere.
+    pub fn place(&mut self, options: &Options, notes: &mut Notes) {
+        match (
+            &self.key.namespace,
+            &options.home,
+            options.watch.only_namespace(),
+        ) {
+            (Some(own), Some(given), _) if own != given => {
                 notes.add(format!(
-                    "{self} names no namespace: apply it with `kubectl -n {only}`"
+                    "{self} stays in the namespace that it names, despite -n"
                 ));
-                Some(only)
             }
-            (None, _) => None,
+            (Some(_), _, _) | (None, None, None) => {}
+            (None, Some(given), _) => {
+                (self.home, self.needs_namespace) = (Some(given.clone()), true)
+            }
+            (None, None, Some(only)) => {
+                notes.add(format!(
+                    "{self} names no namespace: apply it with `kubectl -n {only}`, or say where it \
+                     runs with -n, since --namespace says what it watches"
+                ));
+                self.home = Some(only.into());
+                self.needs_namespace = options.wiring == Wiring::DnsConfig;
+            }
         }
     }
 
-    /// The pod template, once it is known to have the shape that the edits rely on.
-    pub fn template<'a>(&self, object: &'a mut Value) -> Result<&'a mut Value, Refusal> {
-        let path = |pointer: &str| format!("{}{pointer}", self.template_at).replace('/', ".");
+    /// Where an earlier pass, whose sidecar watches this, took it to run.
+    pub fn earlier_home<'a>(&'a self, watch: &'a Watch) -> Option<&'a str> {
+        self.key.namespace.as_deref().or(watch.only_namespace())
+    }
+
+    /// The pod template at this pointer, once it is known to have the shape that the edits rely on.
+    pub fn template<'a>(&self, object: &'a mut Value, at: &str) -> Result<&'a mut Value, Refusal> {
+        let path = |pointer: &str| path(&format!("{at}{pointer}"));
         if self.key.name.is_empty() {
             return Err(self.refusal("it has no name; set metadata.name to a string".into()));
         }
@@ -111,7 +138,7 @@ impl Workload {
             let reason = "no name or namespace may have a slash; set metadata.name and metadata.namespace apart";
             return Err(self.refusal(reason.into()));
         }
-        let template = (object.pointer_mut(self.template_at))
+        let template = (object.pointer_mut(at))
             .filter(|template| !list(template, "/spec/containers").is_empty())
             .ok_or_else(|| {
                 let containers = path("/spec/containers");
@@ -147,7 +174,7 @@ impl Workload {
 
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.key.kind)?;
+        write!(f, "{}", self.key.kind.escape_debug())?;
         match (&self.key.namespace, self.key.name.escape_debug()) {
             _ if self.key.name.is_empty() => Ok(()),
             (Some(namespace), name) => write!(f, " {}/{name}", namespace.escape_debug()),
@@ -156,14 +183,12 @@ impl fmt::Display for Workload {
     }
 }
 
-/// The version and kind of an object that looks like a workload, such as an Argo Rollout.
-pub(super) fn unknown_kind_with_pods(object: &Value) -> Option<String> {
-    let has_pods = |(_, _, template_at): (_, _, &str)| {
-        !list(get(object, template_at), "/spec/containers").is_empty()
-    };
-    let [version, kind] = ["/apiVersion", "/kind"].map(|field| text(object, field).unwrap_or("?"));
-    KINDS
-        .into_iter()
-        .any(has_pods)
-        .then(|| format!("{version} {kind}"))
+fn opts_out(metadata: &Value) -> bool {
+    let marks = ["annotations", "labels"].map(|marks| &metadata[marks][OPT_OUT]);
+    (marks.into_iter()).any(|mark| mark == "false" || mark == "disabled")
+}
+
+/// A pointer as people write it.
+pub(super) fn path(pointer: &str) -> String {
+    pointer.replace('/', ".").escape_debug().to_string()
 }

@@ -1,13 +1,15 @@
 //! A stream of YAML or JSON documents.
 
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Error;
+use super::yaml::{Documents, Fault, MAX_ALIASED_NODES, MAX_DEPTH};
 
-const MAX_DEPTH: usize = 64;
-/// How many nodes all the aliases of a file may expand to.
-const MAX_ALIASED_NODES: usize = 100_000;
+/// A namespace may be called `no` or `007`, and a file of objects need not put that in quotes.
+#[rustfmt::skip]
+const NAMES: &[&str] = &[
+    "name", "namespace", "hostname", "nodeName", "zone", "externalName", "kubernetes.io/service-name",
+];
 
 /// Each document that is not empty, as JSON text, which takes a tenth of a tree's memory.
 pub(crate) fn documents(text: &str) -> Result<Vec<Box<RawValue>>, Error> {
@@ -22,20 +24,26 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Box<RawValue>>, Error> {
             Err(error) => json_error = Some(error),
         }
     }
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, yaml_options())
-        .map_err(|error| match json_error {
-            Some(json_error) if !is_over_budget(&error) => {
-                Error(format!("it is not valid JSON: {json_error}"))
+    let mut yaml = Documents::new(text);
+    yaml.text_keys = NAMES;
+    let mut documents = Vec::new();
+    loop {
+        match (yaml.next_document(), &json_error) {
+            (Ok(None), _) => return Ok(documents),
+            (Ok(Some(empty)), _) if empty.is_null() => {}
+            (Ok(Some(document)), _) => {
+                documents.push(to_raw_value(&document).map_err(|error| Error(error.to_string()))?);
             }
-            _ => yaml_error(&error),
-        })?;
-    let documents = documents.iter().filter(|document| !document.is_null());
-    documents
-        .map(|document| to_raw_value(document).map_err(|error| Error(error.to_string())))
-        .collect()
+            (Err(Fault::Invalid(_)), Some(cause)) => {
+                return Err(Error(format!("it is not valid JSON: {cause}")));
+            }
+            (Err(fault), _) => return Err(fault.into()),
+        }
+    }
 }
 
-/// The file's size bounds its nodes and documents, so only nesting and aliases need limits.
+/// For the settings file, which is podnamed's own and not kubectl's.
+/// Its size bounds its nodes and documents, so only nesting and aliases need limits.
 pub(crate) fn yaml_options() -> serde_saphyr::Options {
     let mut budget = serde_saphyr::Budget::default();
     budget.max_depth = MAX_DEPTH;

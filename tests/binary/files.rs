@@ -224,3 +224,27 @@ fn an_objects_file_reloads_and_a_broken_or_empty_one_keeps_what_was_there() {
     folder.write("objects", list_of(&[]));
     eventually("192.0.2.1", || server.ask("web.shop~ A"));
 }
+
+#[test]
+fn objects_have_the_values_that_kubectl_gives_them() {
+    let text = "base: &base {clusterIP: 10.0.0.1}
+kind: Service
+metadata: {name: no, namespace: 007, labels: {commit: 8361e942}}
+spec:
+  clusterIP: 10.0.0.2
+  <<: *base
+  ports: [{name: a, port: 0X1F}, {name: b, port: 010}, {name: c, port: 1_0.0}]";
+    let folder = Folder::new();
+    let records = output(&mut podnamed(&format!(
+        "records --objects {}",
+        folder.write("file", text)
+    )));
+    for words in [
+        "no.007.svc.cluster.local. 5 IN A 10.0.0.1",
+        " 31 no.",
+        " 8 no.",
+        " 10 no.",
+    ] {
+        assert!(records.contains(words), "{words} is not in: {records}");
+    }
+}

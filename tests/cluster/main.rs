@@ -8,6 +8,7 @@ mod differential;
 mod doctor;
 mod erlang;
 mod inject;
+mod kubectl;
 mod outage;
 mod platforms;
 mod readme;

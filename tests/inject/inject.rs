@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::api_server::{self, failure, list};
 use crate::{Run, podnamed, run};
 
-const POD: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop"},
+pub const POD: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop"},
     "spec": {"containers": [{"name": "app", "image": "café"}]}}"#;
 
 fn inject(flags: &str, input: impl AsRef<[u8]>) -> Run {
@@ -42,12 +42,12 @@ fn variables(run: &Run) -> Vec<(String, String)> {
 }
 
 #[track_caller]
-fn assert_refused(run: &Run, words: &str) {
+pub fn assert_refused(run: &Run, words: &str) {
     assert_eq!((run.status, &*run.stdout), (2, ""), "{run:?}");
     assert!(run.stderr.contains(words), "{run:?}");
 }
 
-fn service(name: &str, address: &str, port: u16) -> Value {
+pub fn service(name: &str, address: &str, port: u16) -> Value {
     json!({"metadata": {"name": name}, "spec": {"clusterIP": address, "ports": [{"port": port}]}})
 }
 
@@ -367,4 +367,51 @@ fn if_cluster_dns_cannot_be_found_it_says_what_to_pass() {
             words,
         );
     }
+}
+
+#[test]
+fn where_it_runs_and_what_it_watches_are_said_apart() {
+    let homeless = POD.replace(r#", "namespace": "shop""#, "");
+    let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    for (flags, home) in [
+        ("-n shop --namespace other", "shop"),
+        ("--namespace other", "other"),
+    ] {
+        let injected = inject(&format!("--upstream 192.0.2.53 {flags}"), &homeless);
+        let [pod, role, binding] = [0, 1, 2].map(|at| parsed(&injected.stdout)["items"][at].take());
+        // kubectl refuses to apply it in any other namespace.
+        assert_eq!(pod["metadata"]["namespace"], home);
+        assert_eq!(
+            pod["spec"]["dnsConfig"]["searches"][0],
+            format!("{home}.svc.cluster.local")
+        );
+        assert_eq!(role["metadata"]["namespace"], "other");
+        assert_eq!(binding["subjects"][0]["namespace"], home);
+        assert_eq!(
+            parsed(&inject("--remove", &injected.stdout).stdout),
+            parsed(&homeless)
+        );
+
+        let moved = |input| parsed(&inject("--upstream 192.0.2.53 -n third", input).stdout);
+        assert_eq!(moved(&injected.stdout), moved(&homeless));
+    }
+    let named = inject("--upstream 192.0.2.53 -n third", POD);
+    assert_eq!(
+        spec(&named)["dnsConfig"]["searches"][0],
+        "shop.svc.cluster.local"
+    );
+    assert!(named.stderr.contains("despite -n"), "{named:?}");
+    assert_refused(&inject("-n Shop", POD), "no such name");
+}
+
+#[test]
+fn the_manifest_may_be_named_as_for_kubectl() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, POD).unwrap();
+    let expected = inject("--wiring mount", POD).stdout;
+    assert_eq!(
+        run(podnamed("inject --wiring mount -f").arg(file.path()), "").stdout,
+        expected
+    );
+    assert_eq!(inject("--wiring mount -f -", POD).stdout, expected);
 }

@@ -3,6 +3,7 @@
 mod api_server;
 mod doctor;
 mod inject;
+mod kubeconfig;
 
 use std::io::{Seek, Write};
 use std::process::Command;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use super::{Error, block_on, print, with_settings};
+use self::cluster_dns::Cluster;
+use super::{Error, print, with_settings};
 use crate::config::{Given, parse};
 use crate::inject::{self, NOT_FOR_SIDECARS, Options, Outcome, Refusal, Resources, Wiring};
 use crate::input::{self, MIB};
@@ -18,7 +19,7 @@ const MAX_MANIFEST: u64 = 16 * MIB;
 const EXAMPLES: &str = "\
 Examples:
   kubectl get deploy web -o yaml | podnamed inject --image IMAGE | kubectl apply -f -
-  podnamed inject --wiring mount --endpoint-names pod app.yaml
+  podnamed inject --wiring mount --endpoint-names pod -n shop -f app.yaml
   kubectl get deploy web -o yaml | podnamed inject --remove | kubectl apply -f -
 
 The settings are those of `serve`, and go to the sidecar as variables.";
@@ -31,6 +32,22 @@ pub(super) fn command() -> Command {
             .value_name("FILE")
             .value_parser(value_parser!(PathBuf))
             .help("The manifest, in YAML or JSON [default: standard input]"),
+        option("filename", "FILE", "The same, as kubectl takes it")
+            .short('f')
+            .value_parser(value_parser!(PathBuf))
+            .conflicts_with("file"),
+        Arg::new("home")
+            .short('n')
+            .value_name("NAMESPACE")
+            .value_parser(|text: &str| parse::label(text))
+            .help(
+                "Where the workloads run that name no namespace; --namespace says what they watch",
+            ),
+        option(
+            "context",
+            "NAME",
+            "The kubeconfig's context to ask for its DNS address [default: the current one]",
+        ),
         option(
             "wiring",
             "WIRING",
@@ -99,7 +116,7 @@ pub(super) fn command() -> Command {
                 "Where the sidecar forwards [default: the current cluster's DNS] (repeatable)",
             ),
             "namespace" => flag.help(
-                "A namespace to watch; a single one is also that of workloads that name none",
+                "A namespace to watch; without -n, a single one is also that of workloads that name none",
             ),
             "max-endpoints" => flag
                 .help("The most endpoints to hold; the memory limit follows it [default: 20000]"),
@@ -113,10 +130,12 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let mut options = options(matches, &given)?;
     let file = matches
         .get_one::<PathBuf>("file")
+        .or(matches.get_one("filename"))
         .filter(|path| *path != Path::new("-"));
     let source = file.map_or("standard input".into(), |path| format!("{path:?}"));
     let manifest = read(file).map_err(|why| Error::Usage(format!("{source}: {why}")))?;
 
+    let mut how_found = None;
     let outcome = match matches.get_flag("remove") {
         true => inject::remove(&manifest),
         false => match inject::inject(&manifest, &options) {
@@ -125,7 +144,13 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
                     .get_one("cluster")
                     .cloned()
                     .or(given.optional("kubeconfig", parse::path)?);
-                options.cluster_dns = Some(block_on(cluster_dns::find(kubeconfig))?);
+                let context = matches.get_one("context").cloned();
+                let (address, note) = Cluster {
+                    kubeconfig,
+                    context,
+                }
+                .find_dns()?;
+                (options.cluster_dns, how_found) = (Some(address), note);
                 inject::inject(&manifest, &options)
             }
             outcome => outcome,
@@ -139,7 +164,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
         .strays
         .iter()
         .map(|name| format!("ignoring the variable {name:?}, which is no setting"));
-    for note in strays.chain(notes.iter().cloned()) {
+    for note in strays.chain(how_found).chain(notes.iter().cloned()) {
         _ = writeln!(io::stderr(), "note: {note}");
     }
     print(|out| out.write_all(manifest.as_bytes()))
@@ -176,6 +201,7 @@ fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
     let search = matches.get_many("search").into_iter().flatten();
     Ok(Options {
         image: matches.get_one("image").cloned(),
+        home: matches.get_one("home").cloned(),
         resources: Resources::parse("--", flag).map_err(Error::Usage)?,
         search: search.cloned().collect(),
         ..match flag("config-map") {

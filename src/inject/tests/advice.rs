@@ -36,7 +36,8 @@ fn a_live_workload_is_told_what_apply_will_not_do() {
     assert!(!said(&deployment(""), &plain()).contains("came from"));
 
     let created = injected(&live, Wiring::DnsConfig);
-    let mark = "uid: u\n  annotations: {kubectl.kubernetes.io/last-applied-configuration: podnamed/wiring}";
+    let mark =
+        "uid: u, annotations: {kubectl.kubernetes.io/last-applied-configuration: podnamed/wiring}";
     for (manifest, told) in [(&created, true), (&created.replace("uid: u", mark), false)] {
         for said in [said(manifest, &plain()), notes(&remove(manifest).unwrap())] {
             assert_eq!(said.contains("kubectl replace"), told, "{said}");

@@ -111,10 +111,6 @@ fn what_is_left_alone_is_named() {
     let owned = "name: web, ownerReferences: [{kind: Rollout, name: blue, controller: true}]";
     for (manifest, note) in [
         (
-            web.replace("apps/v1", "apps.kruise.io/v1"),
-            "does not know the kind \"apps.kruise.io/v1 Deployment\"",
-        ),
-        (
             web.replace("name: web", owned),
             "is left to its controller, Rollout blue",
         ),

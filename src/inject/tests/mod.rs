@@ -1,5 +1,7 @@
 mod advice;
 mod annotations;
+mod comments;
+mod custom;
 mod documents;
 mod platforms;
 mod pods;

@@ -104,3 +104,18 @@ fn the_role_of_a_hook_is_a_hook_that_comes_before_it() {
     );
     assert_eq!(annotations("team: a"), json!({}));
 }
+
+#[test]
+fn the_role_of_a_helm_test_is_no_test() {
+    for (events, expected) in [
+        ("test", json!(null)),
+        ("post-install, test-success", json!(null)),
+        ("pre-install,test", json!("pre-install")),
+    ] {
+        let marked = format!("name: web, annotations: {{helm.sh/hook: '{events}'}}");
+        let manifest = injected(&deployment("").replace("name: web", &marked), Wiring::Mount);
+        for role in &objects(&manifest)[1..] {
+            assert_eq!(role["metadata"]["annotations"]["helm.sh/hook"], expected);
+        }
+    }
+}

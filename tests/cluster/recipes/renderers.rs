@@ -24,10 +24,14 @@ fn inject_follows_helm_and_kustomize() {
         "apiVersion: v1\nkind: Pod\nspec: {spec}\nmetadata: {{name: a-hook, annotations: \
          {{helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}}}}"
     );
+    let test = format!(
+        "apiVersion: v1\nkind: Pod\nspec: {spec}\nmetadata: {{name: a-test, annotations: {{helm.sh/hook: test}}}}"
+    );
     fs::create_dir(app.join("templates")).unwrap();
     for (file, text) in [
         ("templates/app.yaml", workload.as_str()),
         ("templates/hook.yaml", hook.as_str()),
+        ("templates/test.yaml", test.as_str()),
         ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
         (
             "kustomization.yaml",
@@ -67,9 +71,15 @@ fn inject_follows_helm_and_kustomize() {
         .run();
     assert_eq!(
         [sidecars(), roles()],
-        ["podnamed", "podnamed-deployment-haproxy"]
+        [
+            "podnamed",
+            "podnamed-deployment-haproxy podnamed-pod-a-test"
+        ]
     );
+    let log = helm(&format!("test app -n {ns} --logs")).run();
+    assert!(log.contains("podnamed_watch_up 1"), "{log}");
     helm(&format!("uninstall app -n {ns}")).run();
+    assert_eq!(roles(), "");
 
     let built = kubectl("kustomize").arg(app).run();
     ns.apply(&podnamed("inject --wiring mount").stdin(&built).run());
