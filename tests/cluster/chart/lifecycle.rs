@@ -31,7 +31,10 @@ fn from_the_released_chart_and_back_no_running_pod_loses_a_look_up() {
         "{{shared: {{enabled: true, replicas: 1}}, injection: {{enabled: true, namespaces: [{listed}]}}}}"
     );
     let release = Release(&system);
-    release.upgrading(released, &values).run();
+    let install = release.upgrading(released, &values);
+    install
+        .args("--set image=localhost/podnamed:released")
+        .run();
     listed.publish("db", &["10.9.0.1"]);
     await_sidecars_that_ask(&listed, "");
     listed.apply(&web(1, "").replace(
@@ -60,7 +63,7 @@ fn from_the_released_chart_and_back_no_running_pod_loses_a_look_up() {
         release
             .helm("upgrade")
             .arg(CHART)
-            .arg("--reuse-values")
+            .args("--reuse-values --set image=")
             .run();
         release.rollout("shared");
         release.helm("rollback").run();
