@@ -14,8 +14,8 @@ apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicy
 metadata: {{- include "podnamed.clusterMetadata" $object | nindent 2 }}
 spec:
-  # A pod that did not ask for the sidecar always starts. The validating policy stops one that did.
-  failurePolicy: Ignore
+  # A pod that did not ask for the sidecar always starts.
+  failurePolicy: {{ eq $scope "listed" | ternary "Fail" "Ignore" }}
   # Containers that a webhook adds later, such as a service mesh's, keep the kubelet's resolv.conf.
   reinvocationPolicy: Never
   matchConstraints: {{- toYaml $match.constraints | nindent 4 }}
@@ -81,19 +81,18 @@ metadata: {{- include "podnamed.clusterMetadata" $object | nindent 2 }}
 spec:
   policyName: {{ $object.name }}
 ---
-# This sees only the pods that the mutation passed by.
+# It refuses only what the mutation has marked, so left alone in a cluster without that API it stops no pod.
 {{ include "podnamed.validating" (merge (dict "action" "Deny" "match" $match) $object) }}
-    - expression: {{ print "!" (include "podnamed.injection.podAsks" $) | quote }}
-      messageExpression: >-
-        'this pod has podnamed/inject but cannot have the sidecar: ' + object.metadata.?annotations[?'podnamed/skipped']
-        .orValue('the mutating policy is not in force yet, or the label came after it')
+    - expression: {{ printf "!%s || !object.metadata.?annotations[?'podnamed/skipped'].hasValue()" (include "podnamed.injection.podAsks" $) | quote }}
+      messageExpression: "'this pod has podnamed/inject but cannot have the sidecar: ' + object.metadata.annotations['podnamed/skipped']"
 {{- end }}
 ---
-{{ include "podnamed.validating" (dict "root" . "name" (print $prefix "-elsewhere") "action" "Warn" "match" $scopes.elsewhere) }}
-    - expression: "false"
+{{- $anywhere := dict "constraints" (omit $scopes.elsewhere.constraints "namespaceSelector") "conditions" $scopes.elsewhere.conditions }}
+{{ include "podnamed.validating" (dict "root" . "name" (print $prefix "-elsewhere") "action" "Warn" "match" $anywhere) }}
+    - expression: object.metadata.?annotations[?'podnamed/skipped'].hasValue()
       message: >-
-        this pod has podnamed/inject but gets no sidecar, because its namespace has no such label and is not in the
-        chart's injection.namespaces
+        this pod has podnamed/inject but gets no sidecar: its namespace has no such label and is not in the chart's
+        injection.namespaces, or the MutatingAdmissionPolicy is not in force
 ---
 {{- $amounts := list "podnamed/cpu-request" "podnamed/cpu-limit" "podnamed/memory-request" "podnamed/memory-limit" }}
 {{- $concerned := printf "%s.exists(key, object.metadata.?annotations[?key].hasValue())" (append $amounts "podnamed/skipped" | toJson) }}

@@ -188,6 +188,19 @@ fn the_policy_tells_which_pods_get_the_sidecar() {
         assert_eq!(resources(wrong), (usual.clone(), true), "{wrong}");
     }
     assert!(!resources("podnamed/cpu-limit: '0.5'").1);
+
+    // This is what `helm template | kubectl apply` leaves in a cluster that lacks the API.
+    kubectl(&format!(
+        "delete mutatingadmissionpolicies -l app.kubernetes.io/instance={system}"
+    ))
+    .run();
+    eventually("a pod that asks starts, with a warning", || {
+        let (pod, warnings) = admit(&system, &pod(ASKS, "", ""))?;
+        ensure(
+            !has_sidecar(&pod) && warnings.contains("not in force"),
+            warnings,
+        )
+    });
 }
 
 #[test]
