@@ -16,6 +16,7 @@ mod names;
 mod odd;
 mod records;
 mod relay;
+mod released;
 mod replica;
 mod retries;
 mod routes;
