@@ -8,8 +8,9 @@ use crate::cluster::Cluster;
 
 pub(super) fn command() -> Command {
     with_settings(
-        Command::new("check")
-            .about("Validate the settings and print each with its origin; binds nothing"),
+        Command::new("check").about(
+            "Check the settings and print where each comes from, without starting the server",
+        ),
     )
 }
 

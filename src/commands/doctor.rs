@@ -11,8 +11,8 @@ Examples:
   kubectl exec deploy/web -c podnamed -- /podnamed doctor
   kubectl exec deploy/web -c podnamed -- /podnamed doctor _http._tcp.web
 
-The settings are those of the running `podnamed serve`; --admin or --listen chooses among several.
-The others count only if none is found.";
+doctor takes its settings from the running `podnamed serve`. If several are running, choose one with
+--admin or --listen. The other settings above are used only if no server is found.";
 
 pub(super) fn command() -> Command {
     let name = Arg::new("name")

@@ -31,12 +31,12 @@ Examples:
   kubectl exec web-0 -c podnamed -- /podnamed doctor db-0.db
   kubectl exec web-0 -c podnamed -- /podnamed top
 
-Exit status: 0; 2 for a wrong setting or input; 1 for any other failure.";
+The exit status is 0 on success, 2 for a wrong setting or input, and 1 for any other failure.";
 
 const PRECEDENCE: &str = "\
-Each setting is also a variable, such as PODNAMED_CLUSTER_DOMAIN, and a key of the --config file,
-such as cluster-domain. A flag comes first, then one of --annotations, then a variable, then the
-file. An ADDR is IP, IP:PORT or [IPv6]:PORT.";
+Each setting is also an environment variable, such as PODNAMED_CLUSTER_DOMAIN, and a key of the
+--config file, such as cluster-domain. A flag overrides a pod annotation, which overrides a
+variable, which overrides the file. An ADDR is IP, IP:PORT or [IPv6]:PORT.";
 
 #[derive(Debug, thiserror::Error)]
 enum Error {

@@ -7,11 +7,13 @@ use crate::admin;
 use crate::config::{Given, Settings};
 
 pub(super) fn command() -> Command {
-    with_settings(Command::new("ready").about("Ask the local /readyz, for use as an exec probe"))
-        .mut_args(|flag| {
-            let relevant = ["admin", "config"].contains(&flag.get_id().as_str());
-            flag.hide(!relevant)
-        })
+    with_settings(
+        Command::new("ready").about("Exit with 0 if the running server is ready; for exec probes"),
+    )
+    .mut_args(|flag| {
+        let relevant = ["admin", "config"].contains(&flag.get_id().as_str());
+        flag.hide(!relevant)
+    })
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {

@@ -11,7 +11,7 @@ use crate::config::Source;
 
 pub(super) fn command() -> Command {
     with_settings(
-        Command::new("records").about("Print the records that `serve` would hold, and exit"),
+        Command::new("records").about("Print the records that `serve` would answer with, and exit"),
     )
 }
 
@@ -20,7 +20,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     setup.settings.rules.max_records = usize::MAX;
     let settings = &setup.settings;
     if let Source::Relay(_) = settings.source {
-        let why = "a relay lists nothing; run `podnamed records` in one of its pods, or use `podnamed doctor NAME`";
+        let why = "a relay cannot list its Services; run `podnamed records` in one of the relay's pods, or use `podnamed doctor NAME`";
         return Err(settings.given.refuse("watch-from", why).into());
     }
     let zone = block_on(async {
@@ -35,7 +35,9 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
                 }
                 _ => String::new(),
             };
-            Error::Failure(format!("cannot list the cluster: {failure}{fix}"))
+            Error::Failure(format!(
+                "cannot list the cluster's Services: {failure}{fix}"
+            ))
         })?;
         Ok(cluster.publisher.zone.clone())
     })?;

@@ -27,7 +27,7 @@ use crate::panics::{self, supervise};
 use crate::relay;
 
 pub(super) fn command() -> Command {
-    with_settings(Command::new("serve").about("Run the server"))
+    with_settings(Command::new("serve").about("Run the DNS server"))
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {

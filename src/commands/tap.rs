@@ -14,13 +14,13 @@ use crate::listen::{Filter, Line};
 
 #[derive(Args)]
 struct Options {
-    /// Only names that contain these labels, such as example.com or db
+    /// Show only names that contain these labels, such as example.com or db
     #[arg(long, value_parser = |text: &str| parse::name(text.trim_start_matches("*.")))]
     name: Option<Name>,
-    /// Only failures. A miss for a search domain is none.
+    /// Show only failed queries, apart from the NXDOMAIN answers that search domains cause
     #[arg(long)]
     failures: bool,
-    /// Only queries that took longer than this, such as 100ms
+    /// Show only queries that took longer than this, such as 100ms
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     slower_than: Option<Duration>,
     /// How to print each query

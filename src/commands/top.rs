@@ -14,9 +14,14 @@ const REFRESH: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 const TEXT_ROWS: usize = 20;
 
+const COLUMNS: &str = "\
+QUESTIONS counts queries. A search miss is the NXDOMAIN that a client gets when it tries a name with
+a search domain appended. It counts under the name that the application asked for, and is not a
+failure.";
+
 #[derive(Args)]
 struct Options {
-    /// What comes first: the most questions, the most failures, or the slowest answer
+    /// Sort by the number of queries, the number of failures, or the time of the slowest answer
     #[arg(long, value_enum, default_value_t = Order::Count)]
     sort: Order,
     /// How many names and clients to show [default: 20, or all in JSON]
@@ -25,7 +30,7 @@ struct Options {
     /// Refresh every two seconds, until interrupted
     #[arg(long)]
     watch: bool,
-    /// How to print it
+    /// How to print the tables
     #[arg(long, value_enum, default_value_t = Output::Text)]
     output: Output,
 }
@@ -40,6 +45,7 @@ enum Order {
 pub(super) fn command() -> Command {
     with_admin(Options::augment_args(Command::new("top")))
         .about("Show the names that the running server has been asked for")
+        .after_help(COLUMNS)
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {

@@ -41,12 +41,15 @@ pub(super) fn command() -> Command {
         option("bind", "ADDR", "Where to serve HTTPS")
             .value_parser(|text: &str| parse::socket_address(text, PORT))
             .default_value("[::]:9443"),
-        file("tls-cert", "The certificate, in PEM; it reloads"),
-        file("tls-key", "Its private key, in PEM"),
+        file(
+            "tls-cert",
+            "The server's certificate, in PEM; it is read again when it changes",
+        ),
+        file("tls-key", "The certificate's private key, in PEM"),
         option(
             "labelled-watch-from",
             "HOST:PORT",
-            "The --watch-from of the sidecars in labelled namespaces alone",
+            "Like --watch-from, but only for the sidecars in namespaces that a label selects",
         )
         .conflicts_with("watch-from"),
         Arg::new("check")
@@ -60,7 +63,7 @@ pub(super) fn command() -> Command {
     let command = Command::new("webhook")
         .about("Add the sidecar to new pods, as an admission webhook; the chart runs it");
     with_settings(command.args(own).args(as_in_inject.cloned()))
-        .after_help("The settings are those of `serve`, and go to the sidecar as variables.")
+        .after_help("The settings are the same as for `serve`. The sidecar gets them as environment variables.")
         .mut_args(|flag| {
             let is_refused = (NOT_FOR_SIDECARS.iter()).any(|(key, _)| flag.get_id() == key);
             flag.hide(is_refused)

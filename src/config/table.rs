@@ -75,77 +75,77 @@ const PRIVATE_RANGES: &str = "127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.
 #[rustfmt::skip]
 pub(crate) static SETTINGS: &[Setting] = &[
     single("config", "FILE", "A YAML file of settings").not_in_chart(),
-    single("annotations", "FILE", "The pod's annotations, from the downward API; each podnamed/KEY is a setting")
+    single("annotations", "FILE", "A downward API file of the pod's annotations; each annotation podnamed/KEY gives the setting KEY")
         .not_in_chart().more("See [annotations](#annotations)."),
     list("listen", "ADDR", "Where to serve DNS, over UDP and TCP").or("127.0.0.1:53")
-        .not_in_chart().more("`[::]` takes IPv4 too."),
+        .not_in_chart().more("`[::]` accepts IPv4 too."),
     single("admin", "ADDR", "Where to serve /metrics, /healthz and /readyz").or("[::]:9153")
         .not_in_chart().more("See [metrics](metrics.md)."),
-    list("allow", "CIDR", "Clients that may ask; others get REFUSED").or(PRIVATE_RANGES)
+    list("allow", "CIDR", "The clients that may send queries; others get REFUSED").or(PRIVATE_RANGES)
         .only_in(&[Shared, Node]).more("A list replaces the default. Pods on some clouds have public addresses."),
-    list("upstream", "ADDR", "Where to forward, in order of preference; also tcp://ADDR and tls://ADDR#NAME [default: the nameservers of --resolv-conf]")
+    list("upstream", "ADDR", "The DNS servers to forward queries to, in order of preference; write tcp://ADDR for TCP and tls://ADDR#NAME for TLS [default: the nameservers of --resolv-conf]")
         .reloads().more("The port of [TLS](limits.md#tcp-and-tls) defaults to 853. A link-local address names its interface, as in `fe80::53%eth1`. podnamed's own address is left out of the default."),
-    list("route", "SUFFIX=ADDR", "Another upstream for a domain; the longest suffix wins").reloads(),
-    single("upstream-ca", "FILE", "The certificates, in PEM, that tls:// upstreams are verified against [default: the public roots]").reloads().not_in_chart(),
-    list("host", "PATTERN=IP", "A fixed address for a name, with its PTR, or for all below *.name")
+    list("route", "SUFFIX=ADDR", "Forward the queries for this domain to another server; the longest matching suffix wins").reloads(),
+    single("upstream-ca", "FILE", "The CA certificates, in PEM, that tls:// upstreams are verified against [default: the public root CAs]").reloads().not_in_chart(),
+    list("host", "PATTERN=IP", "Answer a name with a fixed address; a PATTERN is a name, or *.name for all names below it")
         .reloads().more("See [names of your own](own-names.md)."),
-    single("hosts-file", "FILE", "Fixed addresses, in the format of /etc/hosts").reloads().not_in_chart(),
-    list("alias", "PATTERN=NAME", "Make a name, or all below *.name, a CNAME of another").reloads(),
-    list("block", "SUFFIX", "Answer NXDOMAIN for a domain and all below it, and ask no upstream")
+    single("hosts-file", "FILE", "A file of fixed addresses, in the format of /etc/hosts").reloads().not_in_chart(),
+    list("alias", "PATTERN=NAME", "Answer a name, or all names below *.name, with a CNAME to another name").reloads(),
+    list("block", "SUFFIX", "Answer NXDOMAIN for a domain and all names below it, without asking an upstream")
         .reloads().more("It [guards against mistakes](own-names.md#what-to-know), not against the pod itself."),
-    single("ip-family", "4|6", "Give no addresses of the other family, and ask no upstream for them [default: both]").reloads(),
+    single("ip-family", "4|6", "Answer only with IPv4 or only with IPv6 addresses; queries for the other kind get an empty answer at once [default: both]").reloads(),
     list("zone-file", "FILE", "Serve a zone from a file in the format of RFC 1035; write ZONE=FILE if the file does not name its zone")
         .reloads().not_in_chart().more("See [zone files](own-names.md#zone-files)."),
-    list("namespace", "NS", "A namespace to hold [default: the pod's or the kubeconfig's; all of an objects file]")
-        .not_in_chart().more("Behind a relay, the default is all."),
-    switch("all-namespaces", "Hold every namespace").not_in_chart(),
-    list("service", "NAME", "Hold only this Service, and ask the API server only for it").not_in_chart(),
-    single("kubeconfig", "FILE", "How to reach the cluster [default: KUBECONFIG, then the pod's service account]")
+    list("namespace", "NS", "A namespace whose Services to watch [default: the namespace of the pod or the kubeconfig; with --objects, all]")
+        .not_in_chart().more("With `--watch-from`, the default is every namespace."),
+    switch("all-namespaces", "Watch the Services of every namespace").not_in_chart(),
+    list("service", "NAME", "Watch only the Services of this name, instead of all in the namespace").not_in_chart(),
+    single("kubeconfig", "FILE", "The kubeconfig for reaching the API server [default: KUBECONFIG, then the pod's service account]")
         .not_in_chart().more("`~/.kube/config` is used only when named."),
-    single("objects", "FILE", "Take Services and EndpointSlices from a YAML or JSON file, in place of a cluster").not_in_chart(),
+    single("objects", "FILE", "Read Services and EndpointSlices from a YAML or JSON file, instead of watching a cluster").not_in_chart(),
     switch("demo", "Serve a built-in example cluster on 127.0.0.1:1053")
-        .not_in_chart().more("The admin port is then on loopback."),
-    single("watch-from", "HOST:PORT", "Take each Service from a relay when it is first asked about; needs no credentials")
-        .only_in(&[Node, Injection]).more("That [relay](relay.md) gives every namespace. The port defaults to 9154."),
-    single("relay", "ADDR", "Serve what is held to other podnameds, for their --watch-from")
+        .not_in_chart().more("The admin port then listens only on loopback."),
+    single("watch-from", "HOST:PORT", "Get Services from a podnamed that runs with --relay, instead of from the API server; this needs no credentials")
+        .only_in(&[Node, Injection]).more("podnamed subscribes to each Service at that [relay](relay.md) when it is first looked up. The port defaults to 9154."),
+    single("relay", "ADDR", "Act as a relay: on this address, pass the watched Services on to podnameds that run with --watch-from")
         .not_in_chart().more("It serves the clients in `--allow`. The port defaults to 9154."),
-    single("relay-memory", "SIZE", "The bytes that a relay may spend on its subscribers").or("256Mi")
+    single("relay-memory", "SIZE", "The most memory that a relay may use for the podnameds that connect to it").or("256Mi")
         .only_in(&[Shared]).more("See [its limits](relay.md#limits)."),
-    single("behind", "NAMESPACE/NAME", "The Service that leads to this replica; /readyz fails while that is an upstream")
-        .not_in_chart().more("The Service must be one that podnamed holds."),
-    switch("no-watch", "Hold nothing: only forward and cache").only_in(&[Injection]),
-    single("cluster-domain", "NAME", "The cluster's domain [default: from the search list, else cluster.local]"),
-    single("endpoint-names", "ip|pod", "What SRV and PTR records call a pod that has no hostname").or("ip")
+    single("behind", "NAMESPACE/NAME", "The Service that sends queries to this pod; /readyz fails if that Service is also an upstream, since queries would loop")
+        .not_in_chart().more("The Service must be one that podnamed watches."),
+    switch("no-watch", "Watch no Services; only forward and cache").only_in(&[Injection]),
+    single("cluster-domain", "NAME", "The cluster's domain [default: taken from the search list in --resolv-conf, or else cluster.local]"),
+    single("endpoint-names", "ip|pod", "How SRV and PTR records name a pod that has no hostname: by its IP address or by its pod name").or("ip")
         .more("See [endpoints and their names](records.md#endpoints-and-their-names)."),
-    switch("unready-names", "Give names to pods that are starting or terminating, too"),
-    list("publish-unready", "SERVICE", "List every pod of this Service, ready or not: NAME, NAMESPACE/NAME or *")
+    switch("unready-names", "Resolve a pod's own name even while the pod is starting or terminating"),
+    list("publish-unready", "SERVICE", "List the pods of this Service even when they are not ready, like publishNotReadyAddresses; write NAME, NAMESPACE/NAME or *")
         .more("See [pods that are not ready](records.md#pods-that-are-not-ready)."),
-    single("node", "NAME", "The node that podnamed runs on, for the names same.node and same.zone")
+    single("node", "NAME", "The node that podnamed runs on, which the names same.node.SERVICE and same.zone.SERVICE need")
         .not_in_chart().more("See [those names](records.md#names-for-a-zone-or-a-node)."),
-    single("topology-zone", "NAME", "The zone that podnamed runs in [default: that of any endpoint on --node]")
+    single("topology-zone", "NAME", "The availability zone that podnamed runs in [default: the zone of any endpoint on --node]")
         .not_in_chart().more("An empty value counts as none, so the downward API can pass a label that the pod may lack."),
-    switch("authoritative", "Answer NXDOMAIN for unknown names in a watched namespace, in place of forwarding")
-        .more("See [whose name it is](records.md#whose-name-it-is). Not with `--service`."),
-    single("prefer", "local|upstream", "Whose answer comes first for a Service that podnamed holds").or("local"),
-    single("ttl", "SECONDS", "The TTL of podnamed's own answers").or("5"),
-    switch("rotate", "Rotate the addresses of an answer; =false keeps the upstream's order").or("true"),
+    switch("authoritative", "Answer NXDOMAIN for unknown names in a watched namespace, instead of forwarding them")
+        .more("See [whose name it is](records.md#whose-name-it-is). It cannot be combined with `--service`."),
+    single("prefer", "local|upstream", "For a watched Service, whether to prefer podnamed's own records or the upstream's answer").or("local"),
+    single("ttl", "SECONDS", "The TTL of the records that podnamed makes itself").or("5"),
+    switch("rotate", "Change the order of addresses from one answer to the next; --rotate=false keeps the upstream's order").or("true"),
     switch("oversize-srv", "Send up to 8,000 bytes of SRV records over UDP to a loopback client without EDNS")
         .only_in(&[Node, Injection]).more("See [size](records.md#size)."),
-    single("sync-timeout", "DURATION|never", "How long /readyz and SRV questions wait for the first list").or("5s"),
-    single("max-stale", "DURATION", "How long an expired reply or an unwatched SRV set is trusted").or("1h"),
-    single("max-endpoints", "N", "Past this many endpoints the largest Services are let go, and their names forwarded").or("200000")
+    single("sync-timeout", "DURATION|never", "At start-up, how long /readyz and SRV queries wait for podnamed to load the Services").or("5s"),
+    single("max-stale", "DURATION", "How long to go on serving an expired answer while the upstream fails, and the last known SRV records while the watch is down").or("1h"),
+    single("max-endpoints", "N", "The most endpoints to keep in memory; beyond that, podnamed drops the largest Services and forwards their names").or("200000")
         .more("It also sets [a limit in bytes](limits.md#limits)."),
-    single("state-dir", "DIR", "Keep the last known objects here, for the next start").not_in_chart(),
-    single("resolv-conf", "FILE", "Where the default upstreams and the search list come from").or("/etc/resolv.conf").not_in_chart(),
+    single("state-dir", "DIR", "Save the watched Services in this directory, so that podnamed can answer after a restart even if the API server is down").not_in_chart(),
+    single("resolv-conf", "FILE", "The file that the default upstreams and the search list are read from").or("/etc/resolv.conf").not_in_chart(),
     single("write-resolv-conf", "FILE", "Write a copy of --resolv-conf with podnamed as its nameserver")
         .not_in_chart().more("It needs a listener on port 53."),
-    switch("fallback-nameserver", "List cluster DNS after podnamed in the pod's resolv.conf, for when podnamed is down")
+    switch("fallback-nameserver", "List cluster DNS after podnamed in the pod's resolv.conf, so that look-ups work while podnamed is down")
         .only_in(&[Injection]).more("See [what clients make of it](clients.md#a-fallback-nameserver)."),
-    single("cache-size", "SIZE", "The cache's bytes, bookkeeping included; 0 turns it off").or("2Mi"),
-    single("drain", "DURATION", "Go on answering for this long after SIGTERM, with /readyz failing").or("0s").only_in(&[Injection]),
-    single("log-format", "text|json", "How to write logs; levels come from RUST_LOG").or("text"),
-    switch("log-queries", "Log every query; =failures logs only those that fail")
-        .more("Logging all about doubles the CPU time of a query."),
+    single("cache-size", "SIZE", "The most memory that the cache may use; 0 turns the cache off").or("2Mi"),
+    single("drain", "DURATION", "After SIGTERM, how long to go on answering queries while /readyz fails").or("0s").only_in(&[Injection]),
+    single("log-format", "text|json", "The format of the log; the variable RUST_LOG sets its level").or("text"),
+    switch("log-queries", "Log every query; --log-queries=failures logs only those that fail")
+        .more("Logging every query about doubles the CPU time of a query."),
 ];
 
 pub(super) const VARIABLE_PREFIX: &str = "PODNAMED_";

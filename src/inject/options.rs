@@ -68,7 +68,7 @@ pub(crate) struct Options {
 /// How the pod's look-ups reach the sidecar.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(crate) enum Wiring {
-    /// dnsPolicy: None, with the sidecar as the nameserver
+    /// Set dnsPolicy: None, and make the sidecar the nameserver in dnsConfig
     DnsConfig,
     /// The sidecar writes a resolv.conf, and the other containers mount it
     Mount,

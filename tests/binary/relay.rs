@@ -369,6 +369,6 @@ fn settings_that_make_no_sense_with_a_relay_are_refused() {
     }
     assert_refused(
         &mut podnamed("records --watch-from 127.0.0.1"),
-        &["lists nothing"],
+        &["cannot list its Services"],
     );
 }

@@ -22,7 +22,7 @@ Examples:
   podnamed inject --wiring mount --endpoint-names pod -n shop -f app.yaml
   kubectl get deploy web -o yaml | podnamed inject --remove | kubectl apply -f -
 
-The settings are those of `serve`, and go to the sidecar as variables.";
+The settings are the same as for `serve`. The sidecar gets them as environment variables.";
 
 pub(super) fn command() -> Command {
     let option =
@@ -32,7 +32,7 @@ pub(super) fn command() -> Command {
             .value_name("FILE")
             .value_parser(value_parser!(PathBuf))
             .help("The manifest, in YAML or JSON [default: standard input]"),
-        option("filename", "FILE", "The same, as kubectl takes it")
+        option("filename", "FILE", "The manifest, given as for kubectl")
             .short('f')
             .value_parser(value_parser!(PathBuf))
             .conflicts_with("file"),
@@ -41,12 +41,12 @@ pub(super) fn command() -> Command {
             .value_name("NAMESPACE")
             .value_parser(|text: &str| parse::label(text))
             .help(
-                "Where the workloads run that name no namespace; --namespace says what they watch",
+                "The namespace of workloads whose manifest names none; not the same as --namespace",
             ),
         option(
             "context",
             "NAME",
-            "The kubeconfig's context to ask for its DNS address [default: the current one]",
+            "The kubeconfig context in which to look up the address of cluster DNS [default: the current one]",
         ),
         option(
             "wiring",
@@ -79,12 +79,12 @@ pub(super) fn command() -> Command {
         option(
             "memory-limit",
             "SIZE",
-            "The sidecar's memory limit [default: 64Mi, or as --max-endpoints needs]",
+            "The sidecar's memory limit [default: 64Mi, or what --max-endpoints and --cache-size need]",
         ),
         option(
             "search",
             "DOMAIN",
-            "One more search domain, such as the node's (repeatable)",
+            "A search domain to add to the pod's, such as one that the node has (repeatable)",
         )
         .value_parser(|text: &str| parse::name(text.trim()).map(|name| without_root(&name)))
         .value_delimiter(',')
@@ -92,13 +92,13 @@ pub(super) fn command() -> Command {
         option(
             "config-map",
             "NAME",
-            "A ConfigMap beside the workload, whose keys --hosts-file and --zone-file name",
+            "A ConfigMap to mount in the sidecar; --hosts-file and --zone-file then name its keys",
         )
         .value_parser(object_name),
         Arg::new("remove")
             .long("remove")
             .action(ArgAction::SetTrue)
-            .help("Take the sidecar out again"),
+            .help("Remove the sidecar, and restore the workload as it was"),
     ];
     let command = Command::new("inject").about("Add the sidecar to the workloads in a manifest");
     with_settings(command.args(own))
@@ -108,18 +108,18 @@ pub(super) fn command() -> Command {
             "kubeconfig" => option(
                 "kubeconfig",
                 "FILE",
-                "The cluster to ask for its DNS address [default: as kubectl]",
+                "The kubeconfig with which to look up the address of cluster DNS [default: the same as kubectl's]",
             )
             .id("cluster")
             .value_parser(value_parser!(PathBuf)),
             "upstream" => flag.help(
-                "Where the sidecar forwards [default: the current cluster's DNS] (repeatable)",
+                "The DNS servers that the sidecar forwards queries to [default: the current cluster's DNS] (repeatable)",
             ),
             "namespace" => flag.help(
-                "A namespace to watch; without -n, a single one is also that of workloads that name none",
+                "A namespace whose Services the sidecar watches (repeatable); if it is the only one, it is also the default for -n",
             ),
             "max-endpoints" => flag
-                .help("The most endpoints to hold; the memory limit follows it [default: 20000]"),
+                .help("The most endpoints that the sidecar keeps in memory; its memory limit grows with this [default: 20000]"),
             key if NOT_FOR_SIDECARS.iter().any(|(refused, _)| *refused == key) => flag.hide(true),
             _ => flag,
         })
