@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
-use super::access::causes;
 use super::backoff::Backoff;
+use super::causes::causes;
 use super::encoding::{Encoding, PROTOBUF};
 pub(crate) use super::failure::Failure;
 use super::framing::{EventReader, ListReader};

@@ -5,6 +5,7 @@ mod access;
 pub(crate) mod api;
 pub(crate) mod backoff;
 pub(crate) mod catalog;
+mod causes;
 pub(crate) mod encoding;
 pub(crate) mod export;
 mod failure;
@@ -35,7 +36,8 @@ use std::sync::Arc;
 use tokio::task::{spawn_blocking, spawn_local};
 use tracing::{info, warn};
 
-pub(crate) use access::{Access, causes};
+pub(crate) use access::Access;
+pub(crate) use causes::causes;
 pub(crate) use objects::Resource;
 pub(crate) use publisher::Publisher;
 pub(crate) use saver::Saver;

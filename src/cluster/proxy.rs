@@ -11,6 +11,8 @@ use tokio::net::TcpStream;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
+use super::causes::causes;
+
 /// Boxed, so that the client above it is compiled once and not for each kind of proxy.
 pub(super) type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
@@ -76,10 +78,7 @@ pub(super) fn connector(tcp: HttpConnector, proxy: Option<Intercept>) -> Connect
     let blame = {
         let address = address.clone();
         move |error: &dyn std::error::Error| {
-            BoxError::from(format!(
-                "through the proxy {address}: {}",
-                super::causes(error)
-            ))
+            BoxError::from(format!("through the proxy {address}: {}", causes(error)))
         }
     };
     if address.scheme_str() == Some("http") {
