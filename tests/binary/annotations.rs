@@ -18,7 +18,11 @@ podnamed/ttl="30""#,
     let mut check = podnamed(&format!(
         "check --demo --upstream 127.0.0.1:1 --max-stale 3h --annotations {file}"
     ));
-    let (status, shown, log) = outcome(check.env("PODNAMED_TTL", "9"));
+    let Outcome {
+        status,
+        stdout: shown,
+        stderr: log,
+    } = outcome(check.env("PODNAMED_TTL", "9"));
     assert_eq!((status, &*log), (0, ""));
     let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
     for line in [
@@ -97,8 +101,8 @@ fn a_setting_for_records_gets_a_warning_where_nothing_is_watched() {
     let check = "check --no-watch --upstream 127.0.0.1:1 --endpoint-names";
     assert!(
         outcome(&mut podnamed(&format!("{check} pod")))
-            .2
+            .stderr
             .contains("no effect")
     );
-    assert_eq!(outcome(&mut podnamed(&format!("{check} ip"))).2, "");
+    assert_eq!(outcome(&mut podnamed(&format!("{check} ip"))).stderr, "");
 }

@@ -21,7 +21,7 @@ fn cached_addresses_rotate_unless_told_not_to() {
     for (options, hosts) in [("", [1, 2, 3]), ("--rotate=false", [1; 3])] {
         for question in ["a.test. A", "alias.shop~ A"] {
             let objects = [external_name("alias", "a.test")];
-            let (server, _folder) = Server::holding(&objects, &upstream, options);
+            let (server, _folder) = Server::serving(&objects, &upstream, options);
             let first = |_| {
                 server
                     .reply(question)

@@ -205,7 +205,7 @@ fn files_past_a_limit_are_refused() {
 
 #[test]
 fn an_objects_file_reloads_and_a_broken_or_empty_one_keeps_what_was_there() {
-    let (server, folder) = Server::holding(
+    let (server, folder) = Server::serving(
         &[headless("web"), slice("web", &["10.1.0.1"])],
         &Upstream::giving("192.0.2.1"),
         "",

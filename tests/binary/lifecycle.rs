@@ -104,10 +104,7 @@ fn a_log_that_nobody_reads_stalls_nothing() {
     let words = format!(
         "serve --objects {OBJECTS} --upstream 127.0.0.1:1 --listen 127.0.0.1:0 --admin 127.0.0.1:0 --log-queries"
     );
-    let mut process = podnamed(&words)
-        .stderr(std::process::Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut process = Running::start(podnamed(&words).stderr(std::process::Stdio::piped()));
     let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
     let address = log.find_map(|line| {
         Some(
@@ -120,12 +117,9 @@ fn a_log_that_nobody_reads_stalls_nothing() {
     });
     let client = UdpClient::new(address.unwrap());
     // Several times what a pipe and the queue hold.
-    let answered = std::panic::catch_unwind(|| {
-        (0..3000).all(|_| client.ask(&query("api.shop~ A")).answers.len() == 1)
-    });
-    process.kill().unwrap();
-    process.wait().unwrap();
-    assert!(answered.unwrap());
+    for _ in 0..3000 {
+        assert_eq!(client.ask(&query("api.shop~ A")).answers.len(), 1);
+    }
 }
 
 #[test]
@@ -162,7 +156,7 @@ fn a_port_that_is_taken_is_status_1_with_the_fix() {
         "serve --no-watch --upstream 127.0.0.1:1 --listen {}",
         taken.address
     );
-    let (status, _, stderr) = outcome(&mut podnamed(&words));
+    let Outcome { status, stderr, .. } = outcome(&mut podnamed(&words));
     assert!(
         status == 1 && stderr.contains("give --listen another"),
         "{stderr}"

@@ -45,7 +45,7 @@ fn a_dead_domain_gives_way_and_other_names_are_answered() {
 fn queries_that_wait_for_the_upstream_share_the_records_that_back_them() {
     let objects = [headless("web"), slice("web", &many_addresses(1000))];
     let upstream = Upstream::silent();
-    let (server, _folder) = Server::holding(&objects, &upstream, "--prefer upstream");
+    let (server, _folder) = Server::serving(&objects, &upstream, "--prefer upstream");
     let idle = server.peak_mib();
     let mut clients: Vec<_> = (0..10).map(|_| server.tcp()).collect();
     for client in &mut clients {
@@ -94,7 +94,7 @@ fn tcp_clients_that_do_not_read_lose_their_connections_and_no_other_does() {
 #[test]
 fn a_client_that_pipelines_large_answers_and_reads_them_gets_them_all() {
     let objects = [headless("web"), slice("web", &many_addresses(4000))];
-    let (server, _folder) = Server::holding(&objects, &Upstream::silent(), "");
+    let (server, _folder) = Server::serving(&objects, &Upstream::silent(), "");
     let mut client = server.tcp();
     (0..300).for_each(|_| client.send(&query("web.shop~ A")));
     assert!((0..300).all(|_| client.receive_bytes().unwrap().len() > 64_000));

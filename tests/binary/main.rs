@@ -3,17 +3,21 @@
 //! None asserts how fast anything is: they count packets, hold replies back, or wait for a
 //! condition. Those in `slow` wait out the server's own long timers.
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod annotations;
 mod cache;
 mod docs;
+mod doctor;
 mod files;
 mod forwarding;
+mod inject;
 mod lifecycle;
 mod listeners;
 mod load;
 mod memory;
 mod names;
-mod odd;
 mod records;
 mod relay;
 mod released;
@@ -26,8 +30,9 @@ mod slow;
 mod stale;
 mod state;
 mod support;
+mod top_and_tap;
 mod topology;
+mod unusual_replies;
 mod watch;
-mod watching;
 mod webhook;
 mod zone_files;

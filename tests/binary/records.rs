@@ -189,7 +189,7 @@ fn annotations_override_the_options() {
         json!({"podnamed/endpoint-names": "pod", "podnamed/unready-names": "true"});
     let mut pods = slice("web", &["10.1.0.1", "10.1.0.2"]);
     pods["endpoints"][1]["conditions"] = json!({"ready": false});
-    let (server, _folder) = Server::holding(&[service, pods], &Upstream::silent(), "");
+    let (server, _folder) = Server::serving(&[service, pods], &Upstream::silent(), "");
     assert_eq!(
         server.ask("web.shop~ SRV"),
         "0 100 80 pod-10-1-0-1.web.shop~"
@@ -211,7 +211,7 @@ fn the_annotation_publish_unready_overrides_the_option_but_not_the_service_itsel
         service["spec"]["publishNotReadyAddresses"] = in_spec.into();
         let mut pods = slice("web", &["10.1.0.1", "10.1.0.2"]);
         pods["endpoints"][1]["conditions"] = json!({"ready": false, "terminating": true});
-        let (server, _folder) = Server::holding(&[service, pods], &Upstream::silent(), options);
+        let (server, _folder) = Server::serving(&[service, pods], &Upstream::silent(), options);
         assert_eq!(server.ask("web.shop~ A"), answer, "{annotation} {options}");
     }
     for pattern in ["Web", "shop/", "a/b/c", "web.shop", "we*"] {
@@ -229,7 +229,7 @@ fn a_dashed_ipv6_address_is_a_host_name_and_resolves_in_every_spelling() {
         ("::ffff:10.1.0.1", "0--ffff-a01-1", "--ffff-a01-1"),
     ] {
         let objects = [headless("web"), slice("web", &[address])];
-        let (server, _folder) = Server::holding(&objects, &Upstream::silent(), "");
+        let (server, _folder) = Server::serving(&objects, &Upstream::silent(), "");
         assert_eq!(
             server.ask("web.shop~ SRV"),
             format!("0 100 80 {target}.web.shop~")
@@ -262,7 +262,7 @@ fn a_port_that_no_record_can_carry_costs_only_itself() {
 fn a_hostname_wins_a_label_and_the_loser_gets_a_target_that_leads_to_it() {
     let mut pods = slice("web", &["10.1.0.1", "10.1.0.2"]);
     pods["endpoints"][0]["hostname"] = "pod-10-1-0-2".into();
-    let (server, _folder) = Server::holding(
+    let (server, _folder) = Server::serving(
         &[headless("web"), pods],
         &Upstream::silent(),
         "--endpoint-names pod",
@@ -287,7 +287,7 @@ fn slices_of_names_without_the_label_or_without_their_service_are_ignored() {
         unlabelled,
         slice("orphan", &["10.1.0.3"]),
     ];
-    let (server, _folder) = Server::holding(&objects, &Upstream::giving("192.0.2.1"), "");
+    let (server, _folder) = Server::serving(&objects, &Upstream::giving("192.0.2.1"), "");
     assert_eq!(server.ask("web.shop~ A"), "10.1.0.1");
     assert_eq!(server.ask("orphan.shop~ A"), "192.0.2.1");
     assert_eq!(
@@ -304,7 +304,7 @@ fn an_alias_is_followed_to_its_end() {
         external_name("lost", "gone.invalid"),
         external_name("literal", "192.0.2.9"),
     ];
-    let (server, _folder) = Server::holding(&objects, &cases_upstream(), "");
+    let (server, _folder) = Server::serving(&objects, &cases_upstream(), "");
     assert_eq!(server.ask("one.shop~ A"), "SERVFAIL");
     assert_eq!(server.ask("one.shop~ CNAME"), "two.shop~");
     let lost = server.reply("lost.shop~ A");

@@ -59,7 +59,7 @@ fn doctors_json_has_its_fields() {
         "doctor db-0.db.shop.svc.cluster.local. -o json {options} --listen {} --admin {}",
         server.address, server.admin
     );
-    let report: Value = serde_json::from_str(&outcome(&mut podnamed(&words)).1).unwrap();
+    let report: Value = serde_json::from_str(&outcome(&mut podnamed(&words)).stdout).unwrap();
     for path in read("doctor.txt").lines() {
         assert!(
             has(&report, &Vec::from_iter(path.split('/'))),
@@ -73,7 +73,7 @@ fn a_workload_that_it_injected_is_upgraded_and_restored() {
     let objects = |text: &str| serde_saphyr::from_multiple::<Value>(text).unwrap();
     let inject = |flags: &str, file: &str| {
         let mut command = podnamed(&format!("inject {flags}"));
-        objects(&output(command.arg(format!("{FOLDER}/{file}")).env_clear()))
+        objects(&output(command.arg(format!("{FOLDER}/{file}"))))
     };
     for (file, flags) in [
         (

@@ -167,13 +167,13 @@ fn wrong_variables_are_refused_and_those_of_kubernetes_are_no_settings() {
         "ADMIN_PORT",
         "SHARED_SERVICE_HOST",
     ] {
-        let (status, _, stderr) = outcome(&mut with(
+        let Outcome { status, stderr, .. } = outcome(&mut with(
             &format!("PODNAMED_{link}"),
             "udp://10.96.0.53:53",
         ));
         assert_eq!((status, &*stderr), (0, ""));
     }
-    let (status, _, stderr) = outcome(&mut with("PODNAMED_IMAGE", "x"));
+    let Outcome { status, stderr, .. } = outcome(&mut with("PODNAMED_IMAGE", "x"));
     assert!(status == 0 && stderr.contains("PODNAMED_IMAGE"));
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::support::*;
 
 fn service_of(pods: usize, options: &str) -> (Server, Folder) {
-    Server::holding(
+    Server::serving(
         &[headless("web"), slice("web", &many_addresses(pods))],
         &Upstream::silent(),
         options,
@@ -129,7 +129,7 @@ fn an_uncompressed_reply_from_upstream_still_fits_a_client_without_edns() {
 fn an_answer_is_made_from_a_bounded_number_of_records_and_the_listing_from_all() {
     let mut pods = slice("web", &many_addresses(100));
     pods["ports"] = Value::from_iter((1..=100).map(|port| json!({"port": port})));
-    let (server, folder) = Server::holding(&[headless("web"), pods], &Upstream::silent(), "");
+    let (server, folder) = Server::serving(&[headless("web"), pods], &Upstream::silent(), "");
     assert!(
         server
             .tcp()

@@ -19,7 +19,7 @@ fn spread(service: &str) -> Value {
     pods
 }
 
-fn holding(options: &str) -> (Server, Folder) {
+fn serving(options: &str) -> (Server, Folder) {
     let mut with_cluster_ip = headless("api");
     with_cluster_ip["spec"]["clusterIP"] = "10.96.0.5".into();
     with_cluster_ip["spec"]["ports"][0]["port"] = 443.into();
@@ -31,7 +31,7 @@ fn holding(options: &str) -> (Server, Folder) {
         headless("idle"),
         external_name("mail", "mail.example.test"),
     ];
-    Server::holding(&objects, &Upstream::giving("192.0.2.1"), options)
+    Server::serving(&objects, &Upstream::giving("192.0.2.1"), options)
 }
 
 const ALL: &str = "10.1.0.1 | 10.1.0.2 | 10.1.0.3";
@@ -39,7 +39,7 @@ const ZONE_A: &str = "10.1.0.1 | 10.1.0.2";
 
 #[test]
 fn pin_and_prefer_choose_a_zone_by_name() {
-    let (server, _folder) = holding("");
+    let (server, _folder) = serving("");
     for (question, answer) in [
         ("eu-1a.pin._zone.web.shop~ A", ZONE_A),
         ("eu-1a.prefer._zone.web.shop~ A", ZONE_A),
@@ -60,7 +60,7 @@ fn pin_and_prefer_choose_a_zone_by_name() {
     ] {
         assert_eq!(server.ask(question), answer, "{question}");
     }
-    let (server, _folder) = holding("--publish-unready web");
+    let (server, _folder) = serving("--publish-unready web");
     assert_eq!(server.ask("eu-1c.pin._zone.web.shop~ A"), "10.1.0.4");
 }
 
@@ -79,7 +79,7 @@ fn same_node_falls_back_to_the_zone_and_then_to_all() {
         ("--node n4", ALL, ALL),
         ("--node n9", ALL, ALL),
     ] {
-        let (server, _folder) = holding(options);
+        let (server, _folder) = serving(options);
         for service in ["web", "api"] {
             let ask = |area| server.ask(&format!("same.{area}.{service}.shop~ A"));
             assert_eq!([ask("node"), ask("zone")], [node, zone], "{options}");

@@ -166,7 +166,7 @@ fn before_the_first_list_srv_waits_and_all_else_is_forwarded() {
         (503, 200)
     );
     assert_eq!(
-        outcome(&mut podnamed(&format!("ready --admin {}", server.admin))).0,
+        outcome(&mut podnamed(&format!("ready --admin {}", server.admin))).status,
         1
     );
     api.recover();
@@ -308,7 +308,7 @@ fn a_missing_permission_is_logged_with_the_role_and_spares_other_namespaces() {
     eventually("10.1.0.1", || server.ask("web.shop~ A"));
     assert_eq!(server.metric("watch_up"), 0.0);
 
-    let (status, _, stderr) = outcome(&mut podnamed(&format!(
+    let Outcome { status, stderr, .. } = outcome(&mut podnamed(&format!(
         "records {} --namespace vault",
         api.option()
     )));

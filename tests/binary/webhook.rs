@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hickory_resolver::net::tls::default_provider;
@@ -24,15 +24,13 @@ fn fixture(file: &str) -> Vec<u8> {
 
 fn command(folder: &Folder, options: &str) -> Command {
     let [chain, key] = ["tls.crt", "tls.key"].map(|file| folder.path(file));
-    let mut command = podnamed(&format!(
+    podnamed(&format!(
         "webhook --bind 127.0.0.1:0 --tls-cert {chain} --tls-key {key} {options}"
-    ));
-    command.env_remove("PODNAMED_RESOLV_CONF");
-    command
+    ))
 }
 
 struct Webhook {
-    process: Child,
+    _process: Running,
     address: SocketAddr,
     folder: Folder,
 }
@@ -42,7 +40,7 @@ impl Webhook {
         let folder = Folder::new();
         folder.write("tls.crt", fixture("first.crt"));
         folder.write("tls.key", fixture("first.key"));
-        let mut process = (command(&folder, options).stderr(Stdio::piped()).spawn()).unwrap();
+        let mut process = Running::start(command(&folder, options).stderr(Stdio::piped()));
         let mut line = String::new();
         BufReader::new(process.stderr.as_mut().unwrap())
             .read_line(&mut line)
@@ -50,7 +48,7 @@ impl Webhook {
         let (_, address) = line.trim().split_once("address=").expect(&line);
         let address = address.parse().unwrap();
         Self {
-            process,
+            _process: process,
             address,
             folder,
         }
@@ -104,13 +102,6 @@ impl Webhook {
         }
         response["pod"] = pod;
         response
-    }
-}
-
-impl Drop for Webhook {
-    fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
     }
 }
 

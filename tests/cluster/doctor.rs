@@ -28,7 +28,7 @@ fn diagnose(pod: &Pod, name: &str, expected: &str) -> Value {
         ensure(findings(&report) == expected, &output.stdout)?;
         assert_eq!(
             output.status,
-            Some(expected.contains("fail:").into()),
+            i32::from(expected.contains("fail:")),
             "{output:?}"
         );
         Ok(report)
@@ -343,7 +343,7 @@ fn the_control_socket_answers_its_own_user_and_root_and_no_other() {
     assert_eq!(findings(&report), "warn:not-port-53");
     for command in [top, format!("tap --admin {ip}:9153")] {
         let output = as_user(4002, &command).output();
-        assert_eq!((output.status, &*output.stdout), (Some(1), ""));
+        assert_eq!((output.status, &*output.stdout), (1, ""));
         assert!(
             output.stderr.contains("only answers user 4001 and root"),
             "{output:?}"

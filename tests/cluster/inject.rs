@@ -208,7 +208,7 @@ fn a_role_in_another_namespace_or_in_all_lets_the_pod_watch_there() {
 
 #[test]
 fn kubectl_reads_every_value_as_it_did_before() {
-    let manifest = project_file("tests/inject/values.yaml");
+    let manifest = project_file("tests/data/ambiguous-values.yaml");
     let read = |manifest: &str| {
         kubectl("label --local -f - a=b -o json")
             .stdin(manifest)

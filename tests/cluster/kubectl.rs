@@ -164,7 +164,7 @@ fn credentials_that_only_kubectl_takes_work_through_it_and_are_named_without_it(
             "{helped:?}"
         );
         let alone = inject().env("PATH", folder.path()).output();
-        assert_eq!(alone.status, Some(2));
+        assert_eq!(alone.status, 2);
         assert!(
             alone.stderr.contains(cause) && alone.stderr.contains("--upstream"),
             "{alone:?}"

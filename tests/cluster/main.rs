@@ -1,5 +1,7 @@
 //! Tests in a real Kubernetes, one module for each thing that a user does. `tests/cluster/run` runs them.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod harness;
 
 mod chart;

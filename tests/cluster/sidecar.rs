@@ -52,7 +52,7 @@ fn glibc_and_busybox_resolve_cluster_and_outside_names() {
         }
     }
     let missing = pod.exec("app", "getent ahosts no-such-service").output();
-    assert_eq!(missing.status, Some(2), "{missing:?}");
+    assert_eq!(missing.status, 2, "{missing:?}");
 
     let records = pod.exec("podnamed", "/podnamed records").run();
     assert!(

@@ -83,7 +83,7 @@ fn every_clause_holds() {
         );
     }
     let empty = Cmd::new("dig")
-        .args(&expand(&format!("@{} empty~", server.ip)))
+        .args(&expand(&format!("@{} empty~", server.ip())))
         .run();
     assert!(empty.contains("status: NXDOMAIN"), "2.4.1: {empty}");
 }

@@ -81,13 +81,13 @@ fn a_tls_upstream_is_verified_and_never_replaced_by_plain_dns() {
     ] {
         let server = serve(format!("--upstream tls://{ip}#{name} --upstream {ip} {ca}"));
         let reply = Cmd::new("dig")
-            .args(&format!("@{} a.secret.test", server.ip))
+            .args(&format!("@{} a.secret.test", server.ip()))
             .run();
         assert!(
             reply.contains("SERVFAIL") && reply.contains("invalid peer certificate"),
             "{reply}"
         );
-        let metrics = http_get(&format!("http://{}:9153/metrics", server.ip)).unwrap();
+        let metrics = server.get("/metrics").1;
         assert!(
             metrics.contains(&format!("requests_total{{upstream=\"{ip}:53\"}} 0")),
             "{metrics}"

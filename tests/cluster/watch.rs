@@ -4,11 +4,6 @@ use std::fs;
 
 use crate::harness::*;
 
-fn watch_up(server: &Server) -> Result<bool, String> {
-    let metrics = http_get(&format!("http://{}:9153/metrics", server.ip))?;
-    Ok(metrics.lines().any(|line| line == "podnamed_watch_up 1"))
-}
-
 #[test]
 fn after_an_outage_that_restores_etcd_the_records_are_those_of_the_backup() {
     let ns = Namespace::new("restore");
@@ -34,7 +29,7 @@ fn after_an_outage_that_restores_etcd_the_records_are_those_of_the_backup() {
     for server in [&relay, &sidecar] {
         eventually_eq("the watch is up", true, || {
             let is_restored = server.dig(&web)? == ["192.0.2.1"];
-            Ok(is_restored && watch_up(server)?)
+            Ok(is_restored && server.metric("watch_up") == 1.0)
         });
     }
 }
@@ -89,7 +84,7 @@ fn a_full_state_volume_does_not_keep_the_pod_from_starting() {
             "--namespace {ns} --state-dir {path} --write-resolv-conf {path}/resolv.conf"
         ));
         let written = fs::read_to_string(volume.path().join("resolv.conf")).unwrap();
-        assert!(written.contains(&format!("nameserver {}", server.ip)));
+        assert!(written.contains(&format!("nameserver {}", server.ip())));
     }
     Cmd::new("umount").args("--lazy").arg(volume.path()).run();
 }

@@ -52,7 +52,7 @@ fn every_answer_from_a_zone_file_is_binds() {
     let questions = Vec::from_iter(ZONES.iter().flat_map(|(zone, ..)| questions(&bind, zone)));
     assert!(questions.len() > 1500, "{}", questions.len());
     let expected = replies(&bind, &questions);
-    let actual = replies(&format!("@{}", server.ip), &questions);
+    let actual = replies(&format!("@{}", server.ip()), &questions);
     for (question, (actual, expected)) in questions.iter().zip(actual.iter().zip(&expected)) {
         assert_eq!(actual, expected, "{question}");
     }

@@ -6,7 +6,13 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread::spawn;
 
-use super::*;
+use serde_json::{Value, json};
+
+use super::folder::Folder;
+use super::objects::{headless, slice};
+use super::upstream::Upstream;
+use crate::common::server::Server;
+use crate::common::wait::eventually;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -19,6 +25,10 @@ impl Request {
         self.target
             .split(['?', '&'])
             .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    fn number(&self, parameter: &str) -> Option<usize> {
+        Some(self.parameter(parameter)?.parse().unwrap())
     }
 
     pub fn is_watch(&self) -> bool {
@@ -105,18 +115,23 @@ impl Api {
         self.folder.write("token", token);
     }
 
-    /// The option that points podnamed here, at the namespace `shop`.
+    /// It leads here, to the namespace `shop`.
+    pub fn kubeconfig(&self) -> Value {
+        json!({
+                    "current-context": "test",
+                    "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": "shop"}}],
+                    "clusters": [{"name": "test", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
+                    "users": [{"name": "test", "user": {"tokenFile": self.folder.path("token")}}],
+        })
+    }
+
+    pub fn kubeconfig_file(&self) -> String {
+        self.folder
+            .write("kubeconfig", self.kubeconfig().to_string())
+    }
+
     pub fn option(&self) -> String {
-        let kubeconfig = json!({
-            "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": "shop"}}],
-            "clusters": [{"name": "test", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
-            "users": [{"name": "test", "user": {"tokenFile": self.folder.path("token")}}],
-        });
-        format!(
-            "--kubeconfig {}",
-            self.folder.write("kubeconfig", kubeconfig.to_string())
-        )
+        format!("--kubeconfig {}", self.kubeconfig_file())
     }
 
     pub fn serve(&self, upstream: &Upstream, options: &str) -> Server {
@@ -262,22 +277,15 @@ fn handle(mut stream: TcpStream, state: &Mutex<State>) {
         None if request.is_watch() => {
             let missed = state.events.iter().skip(
                 request
-                    .parameter("resourceVersion")
-                    .unwrap()
-                    .parse()
-                    .unwrap(),
+                    .number("resourceVersion")
+                    .unwrap_or(state.events.len()),
             );
             let missed = missed.filter(|event| request.covers(&event["object"]));
             respond(200, missed.map(|event| format!("{event}\n")).collect());
             state.watches.push((request, stream));
         }
         None if request.parameter("resourceVersionMatch").is_some()
-            && request
-                .parameter("resourceVersion")
-                .unwrap()
-                .parse::<usize>()
-                .unwrap()
-                > state.events.len() =>
+            && request.number("resourceVersion").unwrap() > state.events.len() =>
         {
             respond(
                 504,
@@ -285,12 +293,8 @@ fn handle(mut stream: TcpStream, state: &Mutex<State>) {
             );
         }
         None => {
-            let number = |name| {
-                request
-                    .parameter(name)
-                    .map_or(0, |text| text.parse().unwrap())
-            };
-            let (skip, limit): (usize, usize) = (number("continue"), number("limit"));
+            let skip = request.number("continue").unwrap_or(0);
+            let limit = request.number("limit").unwrap_or(usize::MAX);
             let rest: Vec<_> = state
                 .objects
                 .values()

@@ -1,6 +1,6 @@
 //! Objects in the namespace `shop`.
 
-use super::*;
+use serde_json::{Value, json};
 
 pub fn headless(name: &str) -> Value {
     json!({
@@ -41,15 +41,4 @@ pub fn many_addresses(count: usize) -> Vec<String> {
 
 pub fn list_of(objects: &[Value]) -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
-}
-
-impl Server {
-    pub fn holding(objects: &[Value], upstream: &Upstream, options: &str) -> (Self, Folder) {
-        let folder = Folder::new();
-        let file = folder.write("objects", list_of(objects));
-        (
-            Self::start(upstream, &format!("--objects {file} {options}")),
-            folder,
-        )
-    }
 }

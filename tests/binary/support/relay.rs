@@ -2,8 +2,14 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
 
-use super::*;
+use serde_json::Value;
+
+use super::api::Api;
+use super::dns::TcpPeer;
+use super::upstream::Upstream;
+use crate::common::server::Server;
 
 pub struct Relay {
     pub server: Server,

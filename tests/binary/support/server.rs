@@ -1,62 +1,16 @@
-//! The binary, as a command and as a running server.
+//! Ways to start a [`Server`] in front of a scripted upstream, and to query it.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use hickory_proto::op::Message;
+use serde_json::Value;
 
-use rustix::process::{Pid, Signal, kill_process};
+use super::command::podnamed;
+use super::dns::{TcpPeer, UdpClient, query, summary, with_edns};
+use super::folder::Folder;
+use super::objects::list_of;
+use super::upstream::Upstream;
+use crate::common::server::Server;
 
-use super::*;
-
-/// `tests/arm64` names another.
-pub fn binary() -> String {
-    std::env::var("TESTED_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_podnamed").into())
-}
-
-/// The binary with these words, in an empty environment. This machine's resolv.conf is never read.
-pub fn podnamed(words: &str) -> Command {
-    let mut command = Command::new(binary());
-    command
-        .env_clear()
-        .env("PODNAMED_RESOLV_CONF", "/dev/null")
-        .args(words.split_whitespace());
-    command
-}
-
-/// The exit status, standard output and standard error.
-pub fn outcome(command: &mut Command) -> (i32, String, String) {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (
-        output.status.code().unwrap(),
-        text(output.stdout),
-        text(output.stderr),
-    )
-}
-
-#[track_caller]
-pub fn output(command: &mut Command) -> String {
-    let (status, stdout, stderr) = outcome(command);
-    assert_eq!(status, 0, "{stderr}");
-    stdout
-}
-
-#[track_caller]
-pub fn assert_refused(command: &mut Command, mentions: &[&str]) {
-    let (status, stdout, stderr) = outcome(command);
-    assert_eq!((status, &*stdout), (2, ""), "{command:?}: {stderr}");
-    for words in mentions {
-        assert!(stderr.contains(words), "{words:?} is not in: {stderr}");
-    }
-}
-
-pub struct Server {
-    pub process: Child,
-    pub address: SocketAddr,
-    pub admin: SocketAddr,
-    log: Arc<Mutex<Vec<Value>>>,
-}
+pub const OBJECTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/objects.yaml");
 
 impl Server {
     pub fn start(upstream: &Upstream, options: &str) -> Self {
@@ -74,46 +28,14 @@ impl Server {
         Self::start(upstream, &format!("--objects {OBJECTS} {options}"))
     }
 
-    /// On free ports, unless a flag says otherwise.
-    pub fn from_command(command: &mut Command) -> Self {
-        let settings = [
-            ("LISTEN", "127.0.0.1:0"),
-            ("ADMIN", "127.0.0.1:0"),
-            ("LOG_FORMAT", "json"),
-        ];
-        command.envs(settings.map(|(key, value)| (format!("PODNAMED_{key}"), value)));
-        let mut process = command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let parse = |line: std::io::Result<String>| {
-            let line = line.unwrap();
-            serde_json::from_str(&line).unwrap_or_else(|_| json!({"message": line}))
-        };
-        let mut lines = BufReader::new(process.stderr.take().unwrap())
-            .lines()
-            .map(parse);
-        let mut log = Vec::new();
-        let mut address_in = |message: &str| loop {
-            let line: Value = lines
-                .next()
-                .unwrap_or_else(|| panic!("it did not start: {log:?}"));
-            log.push(line.clone());
-            if line["message"] == message {
-                break line["address"].as_str().unwrap().parse().unwrap();
-            }
-        };
-        let (address, admin) = (address_in("listening"), address_in("admin listening"));
-        let log = Arc::new(Mutex::new(log));
-        let sink = log.clone();
-        std::thread::spawn(move || lines.for_each(|line| sink.lock().unwrap().push(line)));
-        Self {
-            process,
-            address,
-            admin,
-            log,
-        }
+    /// With these objects in a file `objects` in the folder.
+    pub fn serving(objects: &[Value], upstream: &Upstream, options: &str) -> (Self, Folder) {
+        let folder = Folder::new();
+        let file = folder.write("objects", list_of(objects));
+        (
+            Self::start(upstream, &format!("--objects {file} {options}")),
+            folder,
+        )
     }
 
     pub fn udp(&self) -> UdpClient {
@@ -130,84 +52,5 @@ impl Server {
 
     pub fn ask(&self, question: &str) -> String {
         summary(&self.reply(question))
-    }
-
-    pub fn get(&self, path: &str) -> (u16, String) {
-        let mut stream = TcpStream::connect(self.admin).unwrap();
-        write!(
-            stream,
-            "GET {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
-        )
-        .unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        (
-            response[9..12].parse().unwrap(),
-            response.split_once("\r\n\r\n").unwrap().1.into(),
-        )
-    }
-
-    pub fn ready(self) -> Self {
-        eventually(200, || self.get("/readyz").0);
-        self
-    }
-
-    /// The sum of the series that begin so, after `podnamed_`. Without any it is NaN, which equals
-    /// nothing, so that a mistyped name cannot pass for zero.
-    pub fn metric(&self, prefix: &str) -> f64 {
-        let text = self.get("/metrics").1;
-        let series = text
-            .lines()
-            .filter(|line| line.starts_with(&format!("podnamed_{prefix}")));
-        series
-            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
-            .reduce(|sum, value| sum + value)
-            .unwrap_or(f64::NAN)
-    }
-
-    /// The most memory that it has had resident.
-    pub fn peak_mib(&self) -> u64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM"));
-        let kib = line.unwrap().split_whitespace().nth(1).unwrap();
-        kib.parse::<u64>().unwrap() / 1024
-    }
-
-    pub fn lines(&self, words: &str) -> Vec<Value> {
-        let log = self.log.lock().unwrap();
-        log.iter()
-            .filter(|line| line["message"].as_str().unwrap().contains(words))
-            .cloned()
-            .collect()
-    }
-
-    /// Waits for a line whose message has these words.
-    #[track_caller]
-    pub fn logged(&self, words: &str) -> Value {
-        eventually(false, || self.lines(words).is_empty());
-        self.lines(words).remove(0)
-    }
-
-    pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
-    }
-
-    pub fn exit_status(&mut self) -> Option<i32> {
-        eventually(true, || self.process.try_wait().unwrap().is_some());
-        self.process.wait().unwrap().code()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
-        if std::thread::panicking() {
-            self.lines("")
-                .iter()
-                .take(40)
-                .for_each(|line| eprintln!("{line}"));
-        }
     }
 }

@@ -4,10 +4,12 @@ use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::thread::spawn;
 
+use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::rdata::SRV;
 use hickory_proto::rr::{RData, Record};
 
-use super::*;
+use super::dns::{TcpPeer, address_record, name, soa_record};
+use crate::common::wait::eventually;
 
 #[derive(Clone)]
 pub struct Asked {

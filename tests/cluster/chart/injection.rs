@@ -330,7 +330,7 @@ fn inject(pod: &str, flags: &str) -> Cmd {
 pub fn admit(ns: &Namespace, manifest: &str) -> Result<(Value, String), String> {
     let create = ns.kubectl("create --dry-run=server --validate=false -o json -f -");
     let created = create.stdin(manifest).output();
-    ensure(created.status == Some(0), &created.stderr)?;
+    ensure(created.status == 0, &created.stderr)?;
     let mut objects = serde_json::Deserializer::from_str(&created.stdout).into_iter::<Value>();
     let pod = objects.find(|object| object.as_ref().unwrap()["kind"] == "Pod");
     Ok((pod.unwrap().unwrap(), created.stderr))

@@ -134,7 +134,7 @@ impl Prometheus {
             "scrape_interval": "1s",
             "static_configs": [
                 {"targets": [target], "labels": {"namespace": pod.namespace, "pod": pod.name}},
-                {"targets": [format!("{}:9153", follower.ip)], "labels": {"namespace": "node"}},
+                {"targets": [format!("{}:9153", follower.ip())], "labels": {"namespace": "node"}},
             ],
             "relabel_configs": Vec::from_iter(relabelings),
         }]});

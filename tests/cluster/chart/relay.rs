@@ -42,7 +42,7 @@ fn a_redis_client_with_no_permissions_follows_redirects_in_another_namespace() {
         doctor.arg(format!("{pod}.redis.{data}")).output()
     };
     let report = doctor(&nodes[0].name);
-    assert_eq!(report.status, Some(0), "{report:?}");
+    assert_eq!(report.status, 0, "{report:?}");
     let report = doctor("absent");
     assert!(
         report.stdout.contains("selects no pod absent"),

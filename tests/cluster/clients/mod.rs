@@ -82,7 +82,7 @@ impl Client {
         let search = format!("{ns}.svc.cluster.local svc.cluster.local cluster.local");
         let resolv_conf = format!(
             "nameserver {}\nsearch {search}\noptions ndots:5\n",
-            server.ip
+            server.ip()
         );
         Self {
             program: Program::build(resolver),

@@ -49,11 +49,11 @@ fn follows_aliases_in_either_family(resolver: Resolver) {
         let server = Server::from(podnamed(&format!(
             "serve --no-watch --upstream {} {family} --block ads.example.test \
              --alias db=dual.data.svc.cluster.local,*.api.corp=dual.test",
-            upstream.ip
+            upstream.ip()
         )));
         let resolv_conf = format!(
             "nameserver {}\nsearch default.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n",
-            server.ip
+            server.ip()
         );
         let addresses = |name: &str| {
             let lines = program.ask(Cmd::new("env"), &resolv_conf, &format!("addresses {name}"));

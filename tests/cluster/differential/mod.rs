@@ -30,7 +30,7 @@ fn podnamed_differs_from_coredns_only_on_purpose() {
     let coredns = CoreDns::start(&ns);
     let options = format!("serve --namespace {ns} --upstream {}", coredns.outside);
     let podnamed = Server::from(podnamed(&options));
-    let servers = [(podnamed.ip, 53).into(), coredns.cluster];
+    let servers = [(podnamed.ip(), 53).into(), coredns.cluster];
 
     let mut world = World::default();
     let mut tally = BTreeMap::<&str, usize>::new();

@@ -2,24 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{Seek, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use crate::common::process::{Outcome, Running, input, outcome};
+
 #[must_use = "a command does nothing until it is run"]
 pub struct Cmd(Command);
-
-#[derive(Debug)]
-pub struct Output {
-    /// `None` if a signal ended the program.
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// A program in the background, killed on drop.
-pub struct Running(Child);
 
 impl Cmd {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
@@ -46,10 +36,7 @@ impl Cmd {
     }
 
     pub fn stdin(mut self, text: &str) -> Self {
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all(text.as_bytes()).unwrap();
-        file.rewind().unwrap();
-        self.0.stdin(file);
+        self.0.stdin(input(text));
         self
     }
 
@@ -59,14 +46,8 @@ impl Cmd {
     }
 
     /// How it ended, well or not.
-    pub fn output(mut self) -> Output {
-        let output = self.0.output();
-        let output = output.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.0));
-        Output {
-            status: output.status.code(),
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-        }
+    pub fn output(mut self) -> Outcome {
+        outcome(&mut self.0)
     }
 
     /// Standard output, or an account of the failure.
@@ -74,9 +55,9 @@ impl Cmd {
         let command = format!("{:?}", self.0);
         let output = self.output();
         match output.status {
-            Some(0) => Ok(output.stdout),
+            0 => Ok(output.stdout),
             status => Err(format!(
-                "{command} ended with {status:?}\n{}{}",
+                "{command} ended with {status}\n{}{}",
                 output.stdout, output.stderr
             )),
         }
@@ -98,14 +79,12 @@ impl Cmd {
     }
 
     pub fn spawn(mut self) -> Running {
-        let child = self.0.spawn();
-        Running(child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.0)))
+        Running::start(&mut self.0)
     }
 }
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+impl From<Cmd> for Command {
+    fn from(cmd: Cmd) -> Self {
+        cmd.0
     }
 }

@@ -8,7 +8,8 @@ mod pod;
 mod server;
 mod wait;
 
-pub use command::{Cmd, Running};
+pub use crate::common::{process::Running, server::Server};
+pub use command::Cmd;
 pub use lab::{
     CLUSTER_DNS, NODE_IP, Outage, Part, SECOND_NODE_IP, back_up_etcd, dig, helm, http_get, image,
     kubectl, lab_log, make_image, podnamed, project_file, restore_etcd,
@@ -16,5 +17,5 @@ pub use lab::{
 pub use manifest::Manifest;
 pub use namespace::Namespace;
 pub use pod::{Log, Pod};
-pub use server::{Server, unused_loopback_address};
+pub use server::unused_loopback_address;
 pub use wait::{ensure, eventually, eventually_eq};

@@ -3,13 +3,9 @@
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use super::{CLUSTER_DNS, Cmd, Running, dig, eventually, http_get, podnamed};
-
-/// Listens on port 53 of a loopback address of its own until it is dropped.
-pub struct Server {
-    pub ip: Ipv4Addr,
-    _process: Running,
-}
+use super::command::Cmd;
+use super::lab::{CLUSTER_DNS, dig, podnamed};
+use crate::common::server::Server;
 
 impl Server {
     /// `podnamed serve` with these options, in front of cluster DNS.
@@ -20,20 +16,16 @@ impl Server {
     }
 
     pub fn dig(&self, words: &str) -> Result<Vec<String>, String> {
-        dig(&format!("@{} {words}", self.ip))
+        dig(&format!("@{} {words}", self.ip()))
     }
 }
 
 impl From<Cmd> for Server {
-    /// Waits until it has its first list.
+    /// Starts it on port 53 of a loopback address of its own, and waits until it has loaded the Services.
     fn from(serve: Cmd) -> Self {
         let ip = unused_loopback_address();
         let options = format!("--listen {ip} --admin {ip}:9153 --sync-timeout never");
-        let _process = serve.args(&options).spawn();
-        eventually("podnamed is ready", || {
-            http_get(&format!("http://{ip}:9153/readyz"))
-        });
-        Self { ip, _process }
+        Self::from_command(&mut serve.args(&options).into()).ready()
     }
 }
 

@@ -1,7 +1,7 @@
 //! `top`, `tap` and the query log.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use crate::support::*;
 
@@ -50,16 +50,12 @@ fn rows(server: &Server, table: &str, options: &str) -> Vec<String> {
     summary[table].as_array().unwrap().iter().map(row).collect()
 }
 
-struct Tap(Child);
+struct Tap(Running);
 
 impl Tap {
     fn start(server: &Server, options: &str) -> Self {
         let mut command = podnamed(&format!("tap --admin {} {options}", server.admin));
-        let mut process = command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut process = Running::start(command.stdout(Stdio::piped()).stderr(Stdio::piped()));
         let greeting = BufReader::new(process.stderr.as_mut().unwrap())
             .lines()
             .next();
@@ -71,13 +67,6 @@ impl Tap {
         BufReader::new(self.0.stdout.as_mut().unwrap())
             .lines()
             .map(Result::unwrap)
-    }
-}
-
-impl Drop for Tap {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
     }
 }
 
@@ -119,7 +108,7 @@ fn top_folds_search_misses_into_the_name_that_was_meant() {
 fn top_sorts_by_time_and_names_clients_by_their_pods() {
     let upstream = Upstream::silent();
     let objects = [headless("web"), slice("web", &["127.0.0.7"])];
-    let (server, _folder) = Server::holding(&objects, &upstream, "");
+    let (server, _folder) = Server::serving(&objects, &upstream, "");
     (0..3).for_each(|_| drop(server.ask("web.shop~ A")));
     let pod = UdpClient::from_address("127.0.0.7", server.address);
     pod.send(&query("slow.test. A"));
@@ -163,7 +152,8 @@ fn the_demo_gives_top_something_to_show() {
 #[test]
 fn without_a_server_top_and_tap_say_where_to_run_them() {
     for command in ["top", "tap"] {
-        let (status, _, stderr) = outcome(&mut podnamed(&format!("{command} --admin 127.0.0.1:1")));
+        let Outcome { status, stderr, .. } =
+            outcome(&mut podnamed(&format!("{command} --admin 127.0.0.1:1")));
         assert!(
             status == 1 && stderr.contains("the same --admin"),
             "{stderr}"

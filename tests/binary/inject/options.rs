@@ -1,55 +1,9 @@
-//! The command around the edit: its options, its input and its search for cluster DNS.
+//! The options, and the settings that reach the sidecar.
 
 use std::fs;
 
-use serde_json::{Value, json};
-
-use crate::api_server::{self, failure, list};
-use crate::{Run, podnamed, run};
-
-pub const POD: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop"},
-    "spec": {"containers": [{"name": "app", "image": "café"}]}}"#;
-
-fn inject(flags: &str, input: impl AsRef<[u8]>) -> Run {
-    run(&mut podnamed(&format!("inject {flags}")), input)
-}
-
-#[track_caller]
-fn spec(run: &Run) -> Value {
-    assert_eq!(run.status, 0, "{run:?}");
-    let output: Value = serde_json::from_str(&run.stdout).unwrap();
-    output.pointer("/items/0").unwrap_or(&output)["spec"].clone()
-}
-
-#[track_caller]
-fn variables(run: &Run) -> Vec<(String, String)> {
-    let pair = |it: &Value| {
-        (
-            it["name"].as_str().unwrap().into(),
-            (it["value"]
-                .as_str()
-                .or(it["valueFrom"]["fieldRef"]["fieldPath"].as_str()))
-            .unwrap()
-            .into(),
-        )
-    };
-    spec(run)["initContainers"][0]["env"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(pair)
-        .collect()
-}
-
-#[track_caller]
-pub fn assert_refused(run: &Run, words: &str) {
-    assert_eq!((run.status, &*run.stdout), (2, ""), "{run:?}");
-    assert!(run.stderr.contains(words), "{run:?}");
-}
-
-pub fn service(name: &str, address: &str, port: u16) -> Value {
-    json!({"metadata": {"name": name}, "spec": {"clusterIP": address, "ports": [{"port": port}]}})
-}
+use super::helpers::*;
+use crate::support::*;
 
 #[test]
 fn it_says_what_it_assumed_until_it_is_told() {
@@ -212,7 +166,7 @@ fn a_setting_that_would_fail_in_the_pod_fails_here() {
         ("--image a --image b", "multiple times"),
         ("/nonexistent/app.yaml", "cannot open"),
     ] {
-        assert_refused(&inject(&format!("--wiring mount {flags}"), POD), words);
+        inject(&format!("--wiring mount {flags}"), POD).assert_refused(words);
     }
 }
 
@@ -242,131 +196,7 @@ fn a_fallback_nameserver_comes_after_the_sidecar() {
             json!({"options": [{"name": "rotate"}]})
         );
     }
-    assert_refused(
-        &inject("--fallback-nameserver --upstream 192.0.2.1:5353", POD),
-        "port 53",
-    );
-}
-
-#[test]
-fn one_refused_workload_means_no_output_at_all() {
-    let on_host = POD.replace("\"spec\": {", "\"spec\": {\"hostNetwork\": true, ");
-    assert_refused(
-        &inject("--wiring mount", format!("{POD}{on_host}")),
-        "hostNetwork",
-    );
-}
-
-#[test]
-fn a_file_reads_the_same_however_it_was_saved() {
-    let clean = inject("--wiring mount", POD).stdout;
-    let utf16: Vec<_> = format!("\u{feff}{POD}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, utf16).unwrap();
-    assert_eq!(
-        run(podnamed("inject --wiring mount").arg(file.path()), "").stdout,
-        clean
-    );
-    assert_eq!(
-        inject("--wiring mount -", format!("\u{feff}{POD}")).stdout,
-        clean
-    );
-    assert_eq!(
-        spec(&inject("--wiring mount", POD))["containers"][0]["image"],
-        "café"
-    );
-
-    assert_refused(
-        &inject("--remove", b"kind: Secret\nstringData: {a: 'b#\xe9'}"),
-        "line 2 is not UTF-8",
-    );
-    assert_refused(
-        &inject("--remove", vec![b' '; (16 << 20) + 1]),
-        "limit of 16 MiB",
-    );
-    assert_refused(
-        &inject("--remove", ""),
-        "standard input: there is no Kubernetes object",
-    );
-}
-
-#[test]
-fn cluster_dns_is_found_where_kubectl_would_look() {
-    let home = tempfile::tempdir().unwrap();
-    let kubeconfig = api_server::start(&home.path().join(".kube"), |_| {
-        list(json!([
-            service("kube-dns-upstream", "192.0.2.9", 53),
-            service("kube-dns", "192.0.2.10", 53)
-        ]))
-    });
-    for command in [
-        podnamed("inject").env("HOME", home.path()),
-        podnamed("inject").env("KUBECONFIG", &kubeconfig),
-        podnamed("inject --no-watch --kubeconfig").arg(&kubeconfig),
-    ] {
-        let variables = variables(&run(command, POD));
-        assert!(
-            variables.contains(&("PODNAMED_UPSTREAM".into(), "192.0.2.10".into())),
-            "{variables:?}"
-        );
-        assert!(
-            variables
-                .iter()
-                .all(|(name, _)| name != "PODNAMED_KUBECONFIG")
-        );
-    }
-}
-
-#[test]
-fn cluster_dns_may_have_another_name_or_place() {
-    let folder = tempfile::tempdir().unwrap();
-    for namespace in ["kube-system", "openshift-dns"] {
-        let kubeconfig = api_server::start(folder.path(), move |request| {
-            match request.contains(namespace) {
-                true => list(json!([
-                    service("metrics", "192.0.2.9", 9153),
-                    service("coredns", "192.0.2.10", 53)
-                ])),
-                false => list(json!([])),
-            }
-        });
-        assert_eq!(
-            variables(&run(podnamed("inject").env("KUBECONFIG", kubeconfig), POD))[0].1,
-            "192.0.2.10"
-        );
-    }
-}
-
-#[test]
-fn if_cluster_dns_cannot_be_found_it_says_what_to_pass() {
-    assert_refused(
-        &inject("", POD),
-        "there is no kubeconfig\npass it as --upstream",
-    );
-    let folder = tempfile::tempdir().unwrap();
-    for (answer, words) in [
-        (
-            failure(403, "services is forbidden"),
-            "services is forbidden\npass it as --upstream",
-        ),
-        (list(json!([])), "no Service"),
-        (
-            list(json!([
-                service("a", "192.0.2.1", 53),
-                service("b", "192.0.2.2", 53)
-            ])),
-            "no Service",
-        ),
-    ] {
-        let kubeconfig = api_server::start(folder.path(), move |_| answer.clone());
-        assert_refused(
-            &run(podnamed("inject").env("KUBECONFIG", kubeconfig), POD),
-            words,
-        );
-    }
+    inject("--fallback-nameserver --upstream 192.0.2.1:5353", POD).assert_refused("port 53");
 }
 
 #[test]
@@ -401,17 +231,5 @@ fn where_it_runs_and_what_it_watches_are_said_apart() {
         "shop.svc.cluster.local"
     );
     assert!(named.stderr.contains("despite -n"), "{named:?}");
-    assert_refused(&inject("-n Shop", POD), "no such name");
-}
-
-#[test]
-fn the_manifest_may_be_named_as_for_kubectl() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, POD).unwrap();
-    let expected = inject("--wiring mount", POD).stdout;
-    assert_eq!(
-        run(podnamed("inject --wiring mount -f").arg(file.path()), "").stdout,
-        expected
-    );
-    assert_eq!(inject("--wiring mount -f -", POD).stdout, expected);
+    inject("-n Shop", POD).assert_refused("no such name");
 }

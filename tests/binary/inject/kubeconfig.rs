@@ -3,17 +3,14 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
-use std::{fs, thread};
+use std::thread;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
-
-use crate::api_server::{self, list};
-use crate::inject::{POD, assert_refused, service};
-use crate::{Run, podnamed, run};
+use super::helpers::*;
+use crate::support::*;
 
 struct Cluster {
-    folder: TempDir,
+    _api: Api,
+    folder: Folder,
     kubeconfig: Value,
     /// `IP:PORT`.
     address: String,
@@ -21,17 +18,12 @@ struct Cluster {
 
 impl Cluster {
     fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let path = api_server::start(folder.path(), |_| {
-            list(json!([service("kube-dns", "192.0.2.10", 53)]))
-        });
-        let kubeconfig: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-        let server = kubeconfig["clusters"][0]["cluster"]["server"].as_str();
-        let address = server.unwrap().replace("http://", "");
+        let api = Api::new(&[service("kube-system", "kube-dns", "192.0.2.10", 53)]);
         Self {
-            folder,
-            kubeconfig,
-            address,
+            folder: Folder::new(),
+            kubeconfig: api.kubeconfig(),
+            address: api.url.replace("http://", ""),
+            _api: api,
         }
     }
 
@@ -39,14 +31,13 @@ impl Cluster {
         &mut self.kubeconfig["clusters"][0]["cluster"]
     }
 
-    fn inject(&self, command: &mut Command) -> Run {
-        let path = self.folder.path().join("edited");
-        fs::write(&path, self.kubeconfig.to_string()).unwrap();
+    fn inject(&self, command: &mut Command) -> Outcome {
+        let path = self.folder.write("edited", self.kubeconfig.to_string());
         // No kubectl is there.
         run(
             command
                 .env("KUBECONFIG", path)
-                .env("PATH", self.folder.path()),
+                .env("PATH", self.folder.path("")),
             POD,
         )
     }
@@ -90,7 +81,9 @@ fn head(stream: &TcpStream) -> String {
 fn a_context_may_be_chosen() {
     let mut cluster = Cluster::start();
     cluster.kubeconfig["current-context"] = "gone".into();
-    assert_refused(&cluster.inject(&mut podnamed("inject")), "gone");
+    cluster
+        .inject(&mut podnamed("inject"))
+        .assert_refused("gone");
     cluster.assert_reached(&mut podnamed("inject --context test"));
 }
 
@@ -124,14 +117,14 @@ fn a_proxy_is_used_where_kubectl_would_use_it() {
     }
     cluster.cluster()["proxy-url"] = "http://me:secret@127.0.0.1:1".into();
     let refused = cluster.inject(&mut podnamed("inject"));
-    assert_refused(&refused, "through the proxy http://127.0.0.1:1");
+    refused.assert_refused("through the proxy http://127.0.0.1:1");
     assert!(!refused.stderr.contains("secret"), "{refused:?}");
 }
 
 #[test]
 fn an_odd_kubeconfig_causes_no_panic() {
     let mut cluster = Cluster::start();
-    cluster.cluster()["server"] = cluster.address.clone().into();
+    *cluster.cluster() = json!({"server": cluster.address});
     cluster.assert_reached(&mut podnamed("inject"));
 
     cluster.kubeconfig["contexts"][0]["context"]["user"] = "me".into();
@@ -140,13 +133,15 @@ fn an_odd_kubeconfig_causes_no_panic() {
     for user in [json!({"token": "secret\n"}), json!({"exec": plugin})] {
         cluster.kubeconfig["users"] = json!([{"name": "me", "user": user}]);
         let refused = cluster.inject(&mut podnamed("inject"));
-        assert_refused(&refused, "line break");
+        refused.assert_refused("line break");
         assert!(!refused.stderr.contains("panicked"), "{refused:?}");
     }
     for server in ["", "/", "https://", "a b", "*"] {
         cluster.kubeconfig["users"] = json!([]);
         cluster.cluster()["server"] = server.into();
         cluster.cluster()["proxy-url"] = "http://127.0.0.1:1".into();
-        assert_refused(&cluster.inject(&mut podnamed("inject")), "--upstream");
+        cluster
+            .inject(&mut podnamed("inject"))
+            .assert_refused("--upstream");
     }
 }

@@ -163,7 +163,7 @@ fn an_alias_to_a_truncated_answer_is_truncated() {
         reply.metadata.truncation = true;
         (!asked.tcp).then_some(reply)
     });
-    let (server, _folder) = Server::holding(&[external_name("big", "big.test")], &upstream, "");
+    let (server, _folder) = Server::serving(&[external_name("big", "big.test")], &upstream, "");
     let reply = server.reply("big.shop~ A");
     assert_eq!((reply.answers.len(), reply.metadata.truncation), (3, true));
 }

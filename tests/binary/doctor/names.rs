@@ -1,0 +1,159 @@
+//! Why a name does or does not resolve.
+
+use super::helpers::*;
+
+#[test]
+fn names_are_explained_from_an_objects_file() {
+    let server = Pod::with_objects("");
+    for (name, expected) in [
+        ("WEB-11.Web", ""),
+        ("192.0.2.11", ""),
+        ("192.0.2.99", "fail:no-such-name"),
+        ("web", "note:dashed-targets warn:srv-outgrown-udp"),
+        ("web.", "fail:no-such-name"),
+        ("wbe", "fail:no-such-service"),
+        ("wbe.shop.svc.cluster.local", "fail:no-such-service"),
+        ("198-51-100-3.mesh", "fail:pod-not-ready"),
+        ("web-1.web", "fail:no-such-pod"),
+        ("_http._tcp.web", "fail:no-such-port"),
+    ] {
+        assert_eq!(server.findings(name), expected, "{name}");
+    }
+    assert_eq!(
+        Pod::with_objects("--oversize-srv").findings("web"),
+        "note:dashed-targets warn:srv-oversize"
+    );
+    let refused = server.doctor("a..b");
+    assert_eq!((refused.status, &*refused.stdout), (2, ""));
+}
+
+#[test]
+fn the_mistakes_of_a_mesh_are_named() {
+    #[rustfmt::skip]
+    let cases = [
+        ("", "mesh", "note:dashed-targets warn:unready-dropped"),
+        ("", "_epmd._tcp.mesh", "note:dashed-targets warn:unready-dropped"),
+        ("--endpoint-names pod --unready-names", "mesh", "warn:unready-dropped"),
+        ("--endpoint-names pod --publish-unready other/mesh", "mesh", "warn:unready-dropped"),
+        ("--endpoint-names pod --publish-unready mesh", "mesh", ""),
+        ("--endpoint-names pod", "annotated", ""),
+    ];
+    for (flags, name, expected) in cases {
+        assert_eq!(Pod::with_objects(flags).findings(name), expected, "{flags}");
+    }
+}
+
+#[test]
+fn names_for_a_zone_or_a_node_are_explained() {
+    #[rustfmt::skip]
+    let cases = [
+        ("", "eu.a.pin._zone.mesh", ""),
+        ("", "eu.c.pin._zone.mesh", "fail:no-pod-in-zone"),
+        ("", "eu.c.pin._zone.annotated", ""),
+        ("", "eu.c.prefer._zone.mesh", "note:no-pod-in-zone"),
+        ("", "eu.a.pin._zone.msh.shop.svc.cluster.local", "fail:no-such-service"),
+        ("", "same.rack.mesh.shop.svc.cluster.local", "fail:no-such-name"),
+        ("", "same.zone.mesh", "warn:unknown-location"),
+        ("--topology-zone eu.a", "same.zone.mesh", ""),
+        ("--topology-zone eu.c", "same.zone.mesh", "note:no-pod-in-zone"),
+        ("--topology-zone eu.a", "same.node.mesh", "warn:unknown-location"),
+        ("--node node-1", "same.node.mesh", ""),
+        ("--node node-1", "same.zone.mesh", ""),
+        ("--node node-3", "same.node.mesh", "note:no-pod-on-node"),
+        ("--node node-9", "same.zone.mesh", "note:no-pod-in-zone"),
+    ];
+    for (flags, name, expected) in cases {
+        assert_eq!(
+            Pod::with_objects(flags).findings(name),
+            expected,
+            "{flags} {name}"
+        );
+    }
+}
+
+#[test]
+fn a_typo_in_a_namespace_that_is_not_watched_is_found_by_cluster_dns() {
+    let cluster_dns = Pod::with_objects("--authoritative");
+    let server = Pod::start(&format!(
+        "--objects objects.json --namespace other --upstream {}:1053",
+        cluster_dns.ip
+    ));
+    for (typed, hint) in [
+        ("messh", "; it has mesh"),
+        ("mseh", "; it has mesh"),
+        ("anotated", "; it has annotated"),
+        ("mwsh", "; it has mesh"),
+        ("msh", "; it has mesh"),
+        ("ledger", ""),
+    ] {
+        let said = server.doctor(&format!("{typed}.shop")).stdout;
+        let finding = format!("cluster DNS has no Service {typed} in namespace shop{hint}\n");
+        assert!(
+            said.contains(&finding) && !said.contains("--namespace"),
+            "{said}"
+        );
+    }
+    let said = server.doctor("mesh.shop").stdout;
+    assert!(said.contains(" ms, after 2 questions\n"), "{said}");
+}
+
+#[test]
+fn a_short_name_is_taken_for_what_it_most_nearly_is() {
+    let server = Pod::with_objects("");
+    let said = server.doctor("wbe.shop").stdout;
+    assert!(
+        said.contains("no Service wbe in namespace shop; the nearest is web"),
+        "{said}"
+    );
+    assert!(!server.findings("www.example.test").contains("namespace"));
+}
+
+#[test]
+fn a_route_that_hides_a_name_is_found() {
+    let knowing = Pod::with_objects("--host db.corp.test=192.0.2.7");
+    let server = Pod::start(&format!(
+        "--demo --upstream {}:1053 --route corp.test={}",
+        knowing.ip,
+        upstream(NXDomain)
+    ));
+    assert_eq!(server.findings("db.corp.test."), "fail:disagreement");
+}
+
+#[test]
+fn the_servers_own_rules_and_limits_are_given_as_reasons() {
+    let zone = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/zones/corp.example.zone"
+    );
+    let server = Pod::with_objects(&format!(
+        "--zone-file {zone} --block ads.test,annotated.shop.svc.cluster.local --ip-family 4 --host six.test=fd00::6 \
+         --alias db=pair.corp.example,short=mesh.shop --max-endpoints 10"
+    ));
+    for (name, cause, words) in [
+        ("db", "", "by --alias to pair.corp.example"),
+        ("x.apps.corp.example", "", "by --zone-file"),
+        ("x.ads.test", " fail:blocked", "--block covers x.ads.test"),
+        ("annotated", " fail:blocked", "covers annotated.shop.svc"),
+        ("short", " fail:dangling-alias", "alias of mesh.shop,"),
+        (
+            "gone.corp.example",
+            " fail:dangling-alias",
+            "nowhere.corp.example",
+        ),
+        (
+            "none.corp.example",
+            " fail:not-in-zone-file",
+            "no such record",
+        ),
+        ("six.test", " fail:other-family", "--ip-family"),
+        ("web-11.web", " fail:max-endpoints", "past --max-endpoints"),
+    ] {
+        let run = server.doctor(&format!("--output json {name}"));
+        assert_eq!(
+            findings(&run),
+            format!("warn:max-endpoints{cause}"),
+            "{name}"
+        );
+        assert!(run.stdout.contains(words), "{run:?}");
+    }
+}
