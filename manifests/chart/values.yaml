@@ -1,6 +1,6 @@
 # Each part is off until you turn it on. docs/chart.md is the manual.
 #
-# Every `settings` takes those of `podnamed serve`, by their keys in the configuration file:
+# Each `settings` map takes the settings of `podnamed serve`, under the same keys as its --config file:
 #
 #   settings:
 #     endpoint-names: pod
@@ -14,7 +14,8 @@ imagePullSecrets: []
 commonLabels: {}
 commonAnnotations: {}
 
-# A Deployment that holds every namespace, with a Service and a disruption budget.
+# The shared tier: a Deployment that watches every namespace and serves the whole cluster. It comes with a Service and a
+# PodDisruptionBudget.
 shared:
   enabled: false
   replicas: 2
@@ -26,7 +27,7 @@ shared:
     ipFamilyPolicy: PreferDualStack
     # Such as PreferClose, from Kubernetes 1.31.
     trafficDistribution: ""
-  # Serves sidecars that have --watch-from, on port 9154. It asks them for no credentials.
+  # Passes Services on to sidecars that run with --watch-from, on port 9154. They need no credentials for that.
   relay: true
   networkPolicy:
     enabled: false
@@ -53,14 +54,14 @@ shared:
   tolerations: []
   priorityClassName: ""
 
-# A DaemonSet on the host's network that holds every namespace. Its namespace needs Pod Security "privileged".
+# A DaemonSet on the host's network that watches every namespace. Its namespace needs Pod Security "privileged".
 node:
   enabled: false
   # Where it serves DNS. Only the node itself reaches loopback; add $(NODE_IP) to serve pods too.
   listen: [127.0.0.153]
   # The port of /metrics, /healthz and /readyz, on every address of the node.
   adminPort: 9153
-  # With `watch-from: <shared Service>.<namespace>.svc:9154` it follows the tier, and needs no ClusterRole.
+  # With `watch-from: <shared Service>.<namespace>.svc:9154` it gets Services from the shared tier, and needs no ClusterRole.
   settings: {}
   updateStrategy: {}
   resources:
@@ -74,7 +75,8 @@ node:
     - operator: Exists
   priorityClassName: ""
 
-# Gives the sidecar to every new pod in a namespace with the label podnamed/inject: "true". Those follow the shared tier.
+# Gives the sidecar to every new pod in a namespace with the label podnamed/inject: "true". These sidecars get their
+# Services from the shared tier.
 injection:
   enabled: false
   # The value of that label. A second release of the chart needs another.
@@ -108,7 +110,7 @@ injection:
 
 # The short Jobs that Helm runs as hooks.
 jobs:
-  # Has podnamed check every setting before Helm changes anything.
+  # Runs `podnamed check` on every setting before Helm changes anything.
   check: true
   resources:
     requests: {cpu: 50m, memory: 64Mi}

@@ -232,7 +232,7 @@ fn announce(zone: &Zone, metrics: &Metrics, service: &Id, change: &Change) {
             metrics.dropped(Bound::Endpoints);
             error!(
                 %service,
-                "over --max-endpoints, or the memory that goes with it: this Service's names are forwarded from now on; raise the limit, or narrow --namespace or --service"
+                "dropped a Service to stay within --max-endpoints and the memory that it allows, so its names are forwarded to cluster DNS; raise the limit, or narrow --namespace or --service"
             );
         }
         (Change::Hold(_), true) => info!(%service, "a Service fits --max-endpoints again"),

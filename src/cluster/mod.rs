@@ -193,7 +193,7 @@ impl Cluster {
                 info!(file = %file.path().display(), "reloaded the objects");
             }
             Err(why) => {
-                warn!(file = %file.path().display(), why = why.0, "the objects stay as they were")
+                warn!(file = %file.path().display(), why = why.0, "cannot reload the objects; the previous ones stay in use")
             }
         }
     }

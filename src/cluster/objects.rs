@@ -90,7 +90,7 @@ fn kind(spec: &ServiceSpec) -> Result<Kind, String> {
         addresses => {
             let parse = |Text(text): &Text| {
                 text.parse()
-                    .map_err(|_| format!("the cluster IP {text:?} is no IP address"))
+                    .map_err(|_| format!("the cluster IP {text:?} is not an IP address"))
             };
             addresses
                 .iter()

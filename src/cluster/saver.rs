@@ -60,7 +60,7 @@ async fn run(file: StateFile, publisher: Rc<Publisher>, mut stopped: oneshot::Re
         });
         let written = written.await.unwrap_or_else(|error| Err(error.into()));
         if let (Err(error), false) = (&written, failing) {
-            warn!(file = %file.path.display(), %error, "cannot keep the objects for the next start");
+            warn!(file = %file.path.display(), %error, "cannot save the Services for the next start");
         }
         failing = written.is_err();
         if stopping {

@@ -75,14 +75,14 @@ impl Tracked {
 
     fn log(&self, namespace: &Scope, was_awaited: bool, before: Standing) {
         if was_awaited && !self.awaited && !self.trust.has_heard() {
-            warn!(%namespace, "no list within --sync-timeout; ready without it");
+            warn!(%namespace, "the Services were not loaded within --sync-timeout; reporting ready, and forwarding their names until they are");
         }
         match (before, self.standing) {
             (Standing::Current, Standing::Doubted) => {
-                warn!(%namespace, "the watch has been down for 30 s; cluster DNS comes first now, except for SRV");
+                warn!(%namespace, "the watch has been down for 30 s; podnamed now asks cluster DNS first, except for SRV queries");
             }
             (Standing::Current | Standing::Doubted, Standing::Expired) => {
-                warn!(%namespace, "the records are older than --max-stale; cluster DNS comes first for SRV too");
+                warn!(%namespace, "the records are older than --max-stale; podnamed now asks cluster DNS first for SRV queries too");
             }
             _ => {}
         }

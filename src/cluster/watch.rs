@@ -253,7 +253,9 @@ impl Watcher {
                 let role = role::for_refusal(namespace, &status.message);
                 error!(%namespace, error, %role, "podnamed lacks a permission; pipe this role to `kubectl apply -f -`");
             }
-            _ => warn!(%namespace, error, "the watch is down; the last known records stay"),
+            _ => {
+                warn!(%namespace, error, "the watch is down; answering from the last known records")
+            }
         }
     }
 }

@@ -100,7 +100,7 @@ async fn call(
     let request =
         (request.body(body.unwrap_or_default())).map_err(|error| failure(error.to_string()))?;
     let reply = tokio::time::timeout(TIMEOUT, access.client.request(request)).await;
-    match reply.map_err(|_| failure("the API server is silent".into()))? {
+    match reply.map_err(|_| failure("the API server does not answer".into()))? {
         Ok(object) => Ok(Some(object)),
         Err(kube::Error::Api(status)) => {
             let mut causes = status.details.iter().flat_map(|details| &details.causes);

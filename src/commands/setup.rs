@@ -25,7 +25,7 @@ impl Setup {
         let metrics = Arc::new(Metrics::new()?);
         let _logger = logging::start(logging::levels()?, settings.log_json, metrics.clone())?;
         for variable in &given.strays {
-            warn!(variable, "ignoring a variable that is no setting");
+            warn!(variable, "ignoring a variable that is not a setting");
         }
         for why in &settings.ignored_annotations {
             warn!(why, "ignoring an annotation");

@@ -89,7 +89,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
         .is_some_and(|it| it.items == ["json"]);
     let _logger = logging::start(logging::levels()?, log_json, Arc::new(Metrics::new()?))?;
     for variable in &given.strays {
-        warn!(variable, "ignoring a variable that is no setting");
+        warn!(variable, "ignoring a variable that is not a setting");
     }
     for why in &sidecars.listed.idle_settings {
         warn!(why, "a setting has no effect");

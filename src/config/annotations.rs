@@ -34,7 +34,7 @@ pub(crate) fn refusal(setting: &Setting) -> Option<&'static str> {
         _ if setting.names_a_path() => "it names a file",
         "listen" | "admin" | "relay" | "allow" => "it decides who can reach podnamed",
         "no-watch" | "watch-from" | "demo" => "it decides whether podnamed needs credentials",
-        "behind" => "it is for the shared tier",
+        "behind" => "it is for a podnamed that runs behind a Service",
         "max-endpoints" | "cache-size" | "relay-memory" => "the memory limit depends on it",
         _ => return None,
     })
@@ -114,14 +114,14 @@ fn setting(name: &str) -> Result<Option<&'static Setting>, String> {
             .or_else(|| Setting::nearest(key).map(|setting| setting.key));
         return Err(match meant {
             Some(meant) => {
-                format!("the annotation {name} is no setting; did you mean {PREFIX}{meant}?")
+                format!("the annotation {name} is not a setting; did you mean {PREFIX}{meant}?")
             }
-            None => format!("the annotation {name} is no setting; remove it"),
+            None => format!("the annotation {name} is not a setting; remove it"),
         });
     };
     match refusal(setting) {
         Some(why) => Err(format!(
-            "the annotation {name} is not taken, since {why}; give --{key} to `inject`, or set it in the chart"
+            "the annotation {name} is not allowed, since {why}; give --{key} to `inject`, or set it in the chart"
         )),
         None => Ok(Some(setting)),
     }

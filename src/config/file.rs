@@ -98,7 +98,7 @@ fn scalars(value: &Value) -> Result<Vec<String>, &'static str> {
         Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
         Value::Null => Err("has no value; give it one, or remove it"),
         Value::Array(_) | Value::Object(_) => {
-            Err("takes plain values; put one that holds `[`, `{` or `: ` in quotes")
+            Err("takes plain values; put one that contains `[`, `{` or `: ` in quotes")
         }
     };
     values.iter().map(scalar).collect()

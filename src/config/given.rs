@@ -79,7 +79,7 @@ impl Given {
                 None if let Some(meant) = Setting::nearest(key) => {
                     let (name, meant) = (name.escape_debug(), meant.variable());
                     return Err(Error(format!(
-                        "the variable {name} is no setting; did you mean {meant}?"
+                        "the variable {name} is not a setting; did you mean {meant}?"
                     )));
                 }
                 None => self.strays.push(name),

@@ -265,7 +265,10 @@ fn listeners(given: &Given) -> Result<Vec<SocketAddr>, Error> {
             .iter()
             .any(|earlier| clash(earlier, listener))
         {
-            return Err(given.refuse("listen", format!("{listener} is covered twice; remove one")));
+            return Err(given.refuse(
+                "listen",
+                format!("{listener} overlaps with an earlier address; remove one"),
+            ));
         }
         if clash(&admin, listener) {
             return Err(given.refuse(

@@ -52,7 +52,12 @@ impl Reloader {
         }
         let mut new = self
             .reread()
-            .inspect_err(|error| warn!(why = error.0, "the routes and names stay as they were"))
+            .inspect_err(|error| {
+                warn!(
+                    why = error.0,
+                    "cannot reload the settings; the previous ones stay in effect"
+                )
+            })
             .ok()?;
         for why in &new.ignored_annotations {
             if !self.current.ignored_annotations.contains(why) {
@@ -84,7 +89,7 @@ impl Reloader {
         self.blank.retain(|path| is_blank(path));
         self.current = new;
         if differs {
-            info!(files = ?changed, "reloaded the routes and names");
+            info!(files = ?changed, "reloaded the settings");
         }
         differs.then_some(&self.current)
     }
@@ -100,7 +105,7 @@ impl Reloader {
             .find(|path| is_blank(path) && !self.blank.contains(path));
         match emptied {
             Some(path) => Err(Error(format!(
-                "{} is empty; to remove all that it held, leave a comment in it",
+                "{} is empty; to remove everything that was in it, leave a comment in it",
                 path.display()
             ))),
             None => Ok(new),

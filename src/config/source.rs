@@ -41,14 +41,14 @@ pub(crate) struct Selection {
 /// Settings that contradict each other, and why.
 #[rustfmt::skip]
 const CONFLICTS: &[(&str, &[&str], &str)] = &[
-    ("no-watch", &["demo", "objects", "kubeconfig"], "podnamed has one source of Services"),
-    ("watch-from", &["no-watch", "demo", "objects", "kubeconfig"], "podnamed has one source of Services"),
-    ("watch-from", &["relay"], "it holds only the Services that its own clients ask about"),
-    ("demo", &["objects", "kubeconfig"], "podnamed has one source of Services"),
-    ("objects", &["kubeconfig"], "podnamed has one source of Services"),
-    ("no-watch", &["namespace", "all-namespaces", "service", "authoritative", "relay"], "without a watch it holds no Service"),
-    ("state-dir", &["no-watch", "demo", "objects"], "only a cluster's objects are kept"),
-    ("namespace", &["all-namespaces"], "it holds either some namespaces or all"),
+    ("no-watch", &["demo", "objects", "kubeconfig"], "podnamed takes its Services from only one source"),
+    ("watch-from", &["no-watch", "demo", "objects", "kubeconfig"], "podnamed takes its Services from only one source"),
+    ("watch-from", &["relay"], "with watch-from, podnamed knows only the Services that its own clients look up"),
+    ("demo", &["objects", "kubeconfig"], "podnamed takes its Services from only one source"),
+    ("objects", &["kubeconfig"], "podnamed takes its Services from only one source"),
+    ("no-watch", &["namespace", "all-namespaces", "service", "authoritative", "relay"], "without a watch, podnamed knows no Services"),
+    ("state-dir", &["no-watch", "demo", "objects"], "only the Services of a real cluster are saved"),
+    ("namespace", &["all-namespaces"], "podnamed watches either the listed namespaces or all"),
     ("authoritative", &["service"], "the other Services of the namespace would get NXDOMAIN"),
 ];
 

@@ -87,7 +87,9 @@ fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
         .map(check)
         .collect::<Result<_, _>>()?;
     match all.is_empty() {
-        true => Err("it holds no certificate; give a file with a BEGIN CERTIFICATE block".into()),
+        true => {
+            Err("it contains no certificate; give a file with a BEGIN CERTIFICATE block".into())
+        }
         false => Ok(all),
     }
 }

@@ -76,7 +76,7 @@ fn require_trust(stream: &UnixStream) -> io::Result<()> {
     match own == server || own.is_root() {
         true => Ok(()),
         false => Err(io::Error::other(format!(
-            "user {} holds its socket",
+            "its socket belongs to user {}",
             server.as_raw()
         ))),
     }

@@ -45,7 +45,7 @@ pub(super) fn on_resources(
         let [cpu, memory] =
             ["cpu", "memory"].map(|it| own["requests"][it].as_str().unwrap_or_default());
         notes.add(format!(
-            "{workload} has resources for the whole pod, which must leave room for the sidecar's \
+            "{workload} has resources for the whole pod, which must also cover the sidecar's \
              requests of {cpu} and {memory}"
         ));
     }
@@ -73,8 +73,8 @@ pub(super) fn on_adding(workload: &Workload, notes: &mut Notes) {
     if workload.templates.are_guessed {
         let places = Vec::from_iter(workload.templates.whole.iter().map(|at| path(at)));
         notes.add(format!(
-            "inject took {} of {workload} for its pods; if its controller gives them another \
-             service account than the template names, use --watch-from, which needs no Role",
+            "inject treated {} of {workload} as a pod template; if the controller runs the pods under \
+             a service account that the template does not name, use --watch-from, which needs no Role",
             places.join(" and ")
         ));
     }

@@ -119,7 +119,7 @@ fn add_sidecar(
 ) -> Result<Option<Vec<Value>>, Refusal> {
     if workload.opts_out(template) {
         notes.add(format!(
-            "{workload} goes without the sidecar, as its podnamed/inject asks"
+            "{workload} gets no sidecar, because its podnamed/inject opts out"
         ));
         return Ok(None);
     }
@@ -176,7 +176,7 @@ fn rewrite(
         }
     }
     if seen.is_empty() {
-        notes.add("the manifest holds no workload to change");
+        notes.add("the manifest contains no workload to change");
     }
     let is_outdated = |object: &Value| {
         rbac::grantee(object).is_some_and(|key: Key| {

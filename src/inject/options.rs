@@ -17,7 +17,7 @@ use crate::zone::Scope;
 pub(crate) const NOT_FOR_SIDECARS: &[(&str, &str)] = &[
     ("objects", "the sidecar would not have that file; remove it, and the sidecar watches its cluster"),
     ("annotations", "inject gives the sidecar its pod's annotations; remove it"),
-    ("behind", "it is for the shared tier; remove it"),
+    ("behind", "it is for a podnamed that runs behind a Service; remove it"),
     ("demo", "a sidecar serves its own cluster; remove it"),
     ("resolv-conf", "the sidecar reads the pod's own; use --upstream and --search"),
     ("state-dir", "inject gives the sidecar a state folder; remove it"),

@@ -36,7 +36,7 @@ pub(super) fn grants(
         (Watch::Relay(namespaces), _) => {
             if !namespaces.is_empty() {
                 notes.add(format!(
-                    "--namespace keeps the sidecar to {}; without it, the relay gives names in every namespace",
+                    "--namespace limits the sidecar to {}; without it, the relay gives names in every namespace",
                     namespaces.join(", ")
                 ));
             }

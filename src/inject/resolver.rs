@@ -80,7 +80,7 @@ pub(super) fn wire(
     if options.fallback_nameserver {
         notes.add(
             "with --fallback-nameserver, musl (Alpine) asks cluster DNS and podnamed at once and \
-             takes the first reply, so it can miss the names that only podnamed has",
+             takes the first reply, so the names that only podnamed has may not resolve",
         );
     }
     if searches != strings(template, SEARCHES) {
@@ -136,7 +136,7 @@ fn own_nameservers(template: &Value) -> Result<Vec<String>, String> {
 fn cluster_searches(workload: &Workload, options: &Options) -> Result<Vec<String>, Refusal> {
     let namespace = workload.home.as_ref().ok_or_else(|| {
         workload.refusal(
-            "its namespace is unknown, and dns-config needs it for the search list; set \
+            "its namespace is unknown, and --wiring dns-config needs it for the search list; set \
              metadata.namespace, pass -n, or use --wiring mount"
                 .into(),
         )
@@ -152,13 +152,13 @@ fn cluster_searches(workload: &Workload, options: &Options) -> Result<Vec<String
 fn note_assumptions(upstreams: &[String], options: &Options, notes: &mut Notes) {
     let domain = &options.cluster_domain;
     notes.add(format!(
-        "dns-config assumes that cluster DNS is at {} (--upstream) and that the cluster domain is \
+        "--wiring dns-config assumes that cluster DNS is at {} (--upstream) and that the cluster domain is \
          {domain} (--cluster-domain)",
         upstreams.join(", ")
     ));
     if options.search.is_empty() {
         notes.add(
-            "dns-config drops the node's search domains: pass any that the pod needs with --search",
+            "--wiring dns-config drops the node's search domains: pass any that the pod needs with --search",
         );
     }
 }

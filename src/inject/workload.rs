@@ -113,8 +113,8 @@ impl Workload {
             }
             (None, None, Some(only)) => {
                 notes.add(format!(
-                    "{self} names no namespace: apply it with `kubectl -n {only}`, or say where it \
-                     runs with -n, since --namespace says what it watches"
+                    "{self} names no namespace: apply it with `kubectl -n {only}`, or pass -n \
+                     to say where it runs; --namespace only says what the sidecar watches"
                 ));
                 self.home = Some(only.into());
                 self.needs_namespace = options.wiring == Wiring::DnsConfig;

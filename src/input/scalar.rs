@@ -36,7 +36,7 @@ impl Scalar {
 
     /// A scalar with the tag `!!name`.
     pub fn tagged(name: &str, text: &str) -> Result<Self, String> {
-        let wrong = || format!("{text:?} is no !!{name}");
+        let wrong = || format!("{text:?} is not a valid !!{name}");
         match (name, Self::plain(text)) {
             ("binary", _) => {
                 let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));

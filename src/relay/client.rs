@@ -37,7 +37,7 @@ enum Failure {
     #[error("{0}")]
     Network(String),
     #[error(
-        "the relay answered {0}; check that --watch-from names its --relay port, and its --allow"
+        "the relay answered {0}; check that --watch-from names its --relay port, and that its --allow includes this pod"
     )]
     Refused(StatusCode),
     #[error("the relay closed the connection")]
@@ -92,7 +92,9 @@ impl Client {
             let (relay, error) = (&locator.address, failure.to_string());
             match std::mem::replace(&mut self.last_complaint, error.clone()) == error {
                 true => debug!(%relay, error, "the watch is still down"),
-                false => warn!(%relay, error, "the watch is down; the last known records stay"),
+                false => {
+                    warn!(%relay, error, "the watch is down; answering from the last known records")
+                }
             }
             let pause = backoff.next(Duration::ZERO, &mut rand::rng());
             self.taking_wants(sleep(pause)).await;

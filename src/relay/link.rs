@@ -10,7 +10,7 @@ const SILENCE_TIMEOUT: Duration = HEARTBEAT_INTERVAL.saturating_mul(2);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Trouble {
-    #[error("the relay went silent")]
+    #[error("the relay stopped answering")]
     Silent,
     #[error("the relay's own watch is down or behind; trying another replica")]
     OutOfDate,

@@ -43,7 +43,10 @@ impl Certificate {
                         self.current.replace(renewed);
                         info!("read the certificate");
                     }
-                    Err(why) => warn!(why, "the certificate stays as it was"),
+                    Err(why) => warn!(
+                        why,
+                        "cannot reload the certificate; the previous one stays in use"
+                    ),
                 }
             }
         }

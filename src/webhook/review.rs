@@ -124,8 +124,8 @@ impl Sidecars {
         let namespace = request["namespace"].as_str().unwrap_or_default();
         let why = match inject::admit(pod, namespace, options) {
             Ok(_) if !asks && has_pod_resources(pod) => {
-                "it has resources for the whole pod, which may leave no room for the sidecar; if \
-                 they do leave room, give it the label podnamed/inject: \"true\""
+                "it has resources for the whole pod, which may leave too little for the sidecar; if \
+                 they leave enough, give it the label podnamed/inject: \"true\""
                     .into()
             }
             Ok(injected) => return Verdict::Inject(injected),

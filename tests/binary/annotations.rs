@@ -41,7 +41,7 @@ fn a_wrong_annotation_costs_only_itself() {
         (r#"podnamed/ttl="soon""#, "podnamed/ttl"),
         (r#"podnamed/upstream="""#, "it is empty"),
         (r#"podnamed/hots="a.test=192.0.2.2""#, "podnamed/host?"),
-        (r#"podnamed/listen="127.0.0.2:0""#, "not taken"),
+        (r#"podnamed/listen="127.0.0.2:0""#, "not allowed"),
         (r#"podnamed/state-dir="/""#, "names a file"),
         (r#"podnamed/namespace="shop""#, "cannot be combined"),
         (r#"podnamed/drain=1s"#, "line 7"),

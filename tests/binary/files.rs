@@ -218,7 +218,7 @@ fn an_objects_file_reloads_and_a_broken_or_empty_one_keeps_what_was_there() {
     eventually("10.1.0.2", || server.ask("web.shop~ A"));
     for (complaints, text) in (1..).zip(["{\"kind\": \"List\", \"items\": [", ""]) {
         folder.write("objects", text);
-        eventually(complaints, || server.lines("stay as they were").len());
+        eventually(complaints, || server.lines("cannot reload").len());
         assert_eq!(server.ask("web.shop~ A"), "10.1.0.2");
     }
     folder.write("objects", list_of(&[]));

@@ -158,7 +158,7 @@ fn every_rule_reloads_over_what_is_cached_and_a_loop_changes_nothing() {
     eventually(ruled, all);
 
     folder.write("config", "alias: [a.test=b.test, b.test=a.test]\n");
-    let why = server.logged("stay as they were")["why"].to_string();
+    let why = server.logged("cannot reload")["why"].to_string();
     assert!(why.contains("a.test -> b.test -> a.test"), "{why}");
     assert_eq!(all(), ruled);
 

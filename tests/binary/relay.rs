@@ -355,8 +355,8 @@ fn settings_that_make_no_sense_with_a_relay_are_refused() {
     for (options, words) in [
         ("--watch-from relay.dns --demo", "one source"),
         ("--watch-from relay.dns --no-watch", "one source"),
-        ("--watch-from relay.dns --relay 127.0.0.1", "holds only"),
-        ("--no-watch --relay 127.0.0.1", "holds no Service"),
+        ("--watch-from relay.dns --relay 127.0.0.1", "knows only"),
+        ("--no-watch --relay 127.0.0.1", "knows no Services"),
         ("--demo --relay 127.0.0.1:9153", "another port"),
         ("--watch-from http://relay.dns", "HOST:PORT"),
         ("--watch-from relay.dns:0", "HOST:PORT"),

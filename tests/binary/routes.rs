@@ -55,7 +55,7 @@ fn a_hosts_file_reloads_and_a_broken_or_empty_one_keeps_what_was_there() {
     assert_eq!(server.ask("a.corp. A"), "192.0.2.1");
     for (complaints, text) in (1..).zip(["10.9.0.3 b.corp\nb.corp\n", "\n"]) {
         folder.write("hosts", text);
-        eventually(complaints, || server.lines("stay as they were").len());
+        eventually(complaints, || server.lines("cannot reload").len());
         assert_eq!(server.ask("b.corp. A"), "10.9.0.2");
     }
     folder.write("hosts", "# none\n");
@@ -92,6 +92,6 @@ fn routes_reload_through_a_config_maps_swap_of_links() {
     });
 
     publish("..3", "route: corp=dns.corp\n".into());
-    server.logged("stay as they were");
+    server.logged("cannot reload");
     assert_eq!(server.ask("b.corp. A"), "192.0.2.3");
 }

@@ -86,7 +86,7 @@ fn wrong_flags_are_refused_by_serve_and_check_with_the_setting_the_value_and_the
         ("--host db=db.corp", &["host name"]),
         ("--host a..b=10.0.0.1", &["not a domain name"]),
         ("--listen localhost", &["host name"]),
-        ("--listen 0.0.0.0:54 --listen 127.0.0.1:54", &["covered twice"]),
+        ("--listen 0.0.0.0:54 --listen 127.0.0.1:54", &["overlaps"]),
         ("--admin 127.0.0.1:53", &["another port"]),
         ("--allow 10.0.0.0/33", &["10.0.0.0/8"]),
         ("--cluster-domain ${DOMAIN}", &["nothing expanded", "$(DOMAIN)"]),

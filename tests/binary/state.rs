@@ -190,7 +190,7 @@ fn a_write_that_fails_or_is_killed_leaves_nothing_behind() {
 
     std::os::unix::fs::symlink("/dev/full", &unfinished).unwrap();
     api.recover();
-    server.logged("cannot keep the objects");
+    server.logged("cannot save the Services");
     assert!(!fs::exists(&unfinished).unwrap());
 }
 

@@ -350,7 +350,7 @@ fn past_max_endpoints_the_largest_service_is_forwarded_until_it_fits_again() {
     ]);
     let server = api.watched_by(&upstream(), "--max-endpoints 10 --authoritative");
     api.put(slice("big", &many_addresses(10)));
-    assert_eq!(server.logged("over --max-endpoints")["service"], "shop/big");
+    assert_eq!(server.logged("dropped a Service")["service"], "shop/big");
     eventually(1.0, || server.metric("services_let_go"));
     assert_eq!(
         (server.ask("big.shop~ A"), server.ask("web.shop~ A")),

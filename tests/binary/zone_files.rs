@@ -75,7 +75,7 @@ fn a_zone_and_what_it_includes_reload_and_a_broken_one_changes_nothing() {
     eventually("10.0.0.3", || server.ask("b.corp. A"));
 
     zone("a A 10.0.0");
-    let why = server.logged("stay as they were")["why"].to_string();
+    let why = server.logged("cannot reload")["why"].to_string();
     assert!(why.contains("line 5"), "{why}");
     assert_eq!(server.ask("a.corp. A"), "10.0.0.1");
     zone("");
@@ -145,7 +145,7 @@ fn a_wrong_zone_is_refused_with_its_line() {
     }
     #[rustfmt::skip]
     let whole_files = [
-        ("@ SOA ns admin 1 1 1 1 1\n", "which zone it holds"),
+        ("@ SOA ns admin 1 1 1 1 1\n", "which zone it is for"),
         ("a.corp. 5 A 10.0.0.1\n", "must begin with an SOA"),
         ("", "must begin with an SOA"),
         (&format!("{HEAD}a CNAME b\nb CNAME a\n"), "loop: a.corp -> b.corp -> a.corp"),

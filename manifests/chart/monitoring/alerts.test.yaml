@@ -61,7 +61,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {namespace: ill, upstream: "10.0.0.2:53", severity: warning}
-            exp_annotations: {summary: "The upstream 10.0.0.2:53 is failing questions from ill."}
+            exp_annotations: {summary: "The upstream 10.0.0.2:53 is failing queries from ill."}
 
   - interval: 1m
     input_series:
@@ -91,7 +91,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "The relay is out of reach, or has lost its own watch, for 2 of the pods that follow it."}
+            exp_annotations: {summary: "The relay is out of reach, or has lost its own watch, for 2 of the pods that use it."}
 
   - interval: 1m
     input_series:
@@ -104,7 +104,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {namespace: ill, severity: warning}
-            exp_annotations: {summary: "podnamed in ill is past max-endpoints, and has let go of 3 of its Services."}
+            exp_annotations: {summary: "podnamed in ill has dropped 3 of its Services to stay within max-endpoints."}
 
   - interval: 1m
     input_series:

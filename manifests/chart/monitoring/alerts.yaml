@@ -38,7 +38,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The upstream {{ $labels.upstream }} is failing questions from {{ $labels.namespace }}."
+          summary: "The upstream {{ $labels.upstream }} is failing queries from {{ $labels.namespace }}."
       - alert: PodnamedWatchDown
         expr: count by (namespace) (podnamed_watch_up == 0 unless podnamed_subscriptions)
         for: 5m
@@ -51,13 +51,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The relay is out of reach, or has lost its own watch, for {{ $value }} of the pods that follow it."
+          summary: "The relay is out of reach, or has lost its own watch, for {{ $value }} of the pods that use it."
       - alert: PodnamedServicesLetGo
         expr: max by (namespace) (podnamed_services_let_go) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "podnamed in {{ $labels.namespace }} is past max-endpoints, and has let go of {{ $value }} of its Services."
+          summary: "podnamed in {{ $labels.namespace }} has dropped {{ $value }} of its Services to stay within max-endpoints."
       - alert: PodnamedAtLimit
         expr: sum by (namespace, limit) (rate(podnamed_dropped_total{limit!="endpoints"}[5m])) > 0
         for: 15m

@@ -31,7 +31,7 @@
 {{- fail "injection.method is policy, but this cluster has no MutatingAdmissionPolicy; set it to auto or webhook" }}
 {{- end }}
 {{- if not (or .Values.injection.namespaces (include "podnamed.injection.takesLabel" .)) }}
-{{- fail "injection.namespaces is empty, and a labelled namespace would have no relay to follow; set shared.enabled and shared.relay to true, or list the namespaces" }}
+{{- fail "injection.namespaces is empty, and the sidecars of a labelled namespace would have no relay to get Services from; set shared.enabled and shared.relay to true, or list the namespaces" }}
 {{- end }}
 {{- if and (get $settings "no-watch") (get $settings "authoritative") }}
 {{- fail "injection.settings has both no-watch and authoritative, which needs a watch; remove one" }}

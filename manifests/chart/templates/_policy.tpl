@@ -120,7 +120,7 @@ pod-resources:
     !{{ include "podnamed.injection.podAsks" . }} &&
     ['requests', 'limits'].exists(side, dyn(object.spec).?resources[?side].orValue({}).size() > 0)
   say: >-
-    it has resources for the whole pod, which may leave no room for the sidecar; if they do leave room, give it the
+    it has resources for the whole pod, which may leave too little for the sidecar; if they leave enough, give it the
     label podnamed/inject: "true"
 own-resolver:
   if: object.spec.?dnsConfig.?nameservers.orValue([]).exists(server, isIP(server) && ip(server).isLoopback())

@@ -44,7 +44,7 @@ impl Cluster {
                 None => why,
             },
             Ok(Err(Failure::Other(why))) => why,
-            Err(_) => "the API server is silent".into(),
+            Err(_) => "the API server does not answer".into(),
         };
         Err(Error::Usage(format!(
             "cannot learn the address of cluster DNS: {why}\npass it as --upstream (it is the nameserver \

@@ -163,7 +163,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let strays = given
         .strays
         .iter()
-        .map(|name| format!("ignoring the variable {name:?}, which is no setting"));
+        .map(|name| format!("ignoring the variable {name:?}, which is not a setting"));
     for note in strays.chain(how_found).chain(notes.iter().cloned()) {
         _ = writeln!(io::stderr(), "note: {note}");
     }

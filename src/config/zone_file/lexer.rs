@@ -119,7 +119,7 @@ impl Word<'_> {
     pub fn name(&self, origin: Option<&Name>) -> Result<Name, String> {
         let origin = || {
             origin.ok_or(
-                "the file does not say which zone it holds; begin it with `$ORIGIN example.com.`, or give it as example.com=FILE",
+                "the file does not say which zone it is for; begin it with `$ORIGIN example.com.`, or give it as example.com=FILE",
             )
         };
         match self.unquoted() {

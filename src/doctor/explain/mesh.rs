@@ -42,8 +42,8 @@ fn dashed_targets(service: &Service, facts: &NameFacts) -> Option<Problem> {
             "the SRV targets of {} are dashed addresses, such as {label} for the pod {pod}",
             service.reading
         ),
-        "for pod names, which Erlang nodes that are named after their pods need, pass \
-         --endpoint-names pod; the Service's annotation podnamed/endpoint-names overrides that",
+        "if the application needs pod names, as Erlang nodes that are named after their pods do, pass \
+         --endpoint-names pod; the annotation podnamed/endpoint-names on the Service overrides that flag",
     ))
 }
 

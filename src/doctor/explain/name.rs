@@ -59,7 +59,7 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
         return vec![Problem::new(
             "no-reply",
             format!("podnamed gives no reply about {subject}"),
-            "mend the listener first",
+            "fix the failure of the listener above first",
         )];
     }
     if let Some(problem) = reasons::miss(subject, facts) {
@@ -111,7 +111,7 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
             format!(
                 "{subject} does not resolve, and doctor cannot read the Service {reading}: {error}"
             ),
-            "mend the failures above first",
+            "fix the failures above first",
         ),
         _ => not_held(reading, lead),
     });
@@ -203,7 +203,7 @@ fn timing(lookups: &[Lookup], hit: &Lookup) -> String {
     let total: u128 = times.iter().sum();
     match times.len() {
         1 => format!("in {total} ms"),
-        questions => format!("in {total} ms, after {questions} questions"),
+        queries => format!("in {total} ms, after {queries} queries"),
     }
 }
 
@@ -211,30 +211,30 @@ fn not_held(reading: &Reading, lead: &Lead) -> Problem {
     let Reading {
         service, namespace, ..
     } = reading;
-    const FORWARDED: &str = "so only cluster DNS answers, which may have no pod names";
+    const FORWARDED: &str = "so the query goes to cluster DNS, which may have no names for pods";
     match lead {
         Lead::NotSelected => Problem::new(
             "service-not-held",
             format!("--service leaves out {reading}, {FORWARDED}"),
-            format!("for podnamed's records, add --service {service}"),
+            format!("to get podnamed's records, add --service {service}"),
         ),
         Lead::NotRelayed { .. } => Problem::new(
             "not-relayed",
-            format!("the relay does not hold {reading}, {FORWARDED}"),
-            "for podnamed's records, widen the relay's --namespace, --service or --max-endpoints",
+            format!("the relay does not watch {reading}, or has dropped it, {FORWARDED}"),
+            "to get podnamed's records, widen the relay's --namespace, --service or --max-endpoints",
         ),
         Lead::NoWatch { .. } => Problem::new(
             "no-watch",
             format!(
-                "this podnamed holds no Service (--no-watch), and its upstream has no such name for {reading}"
+                "this podnamed watches no Services (--no-watch), and its upstream has no such name for {reading}"
             ),
-            "run doctor in the upstream, if that is a podnamed; else drop --no-watch",
+            "if the upstream is a podnamed too, run doctor there; otherwise remove --no-watch",
         ),
         _ => Problem::new(
             "namespace-not-watched",
             format!("namespace {namespace} is not watched, {FORWARDED}"),
             format!(
-                "for podnamed's records, add --namespace {namespace} to those that it watches, with a Role there unless it follows a relay"
+                "to get podnamed's records, add --namespace {namespace} to those that it watches; it needs a Role there too, unless it uses --watch-from"
             ),
         ),
     }
@@ -249,7 +249,7 @@ fn outside(lookup: &Lookup) -> Problem {
                 "podnamed says {} for {name}, which cluster DNS resolves",
                 reply.status()
             ),
-            "a cached miss ends with its TTL; if it lasts, check --route, --ip-family and --authoritative",
+            "podnamed may have cached a negative answer, so try again after its TTL; if that does not help, check --route, --ip-family and --authoritative",
         ),
         Ok(reply) if reply.is_conclusive() => Problem::new(
             "no-such-name",
@@ -268,7 +268,7 @@ fn outside(lookup: &Lookup) -> Problem {
                     .as_ref()
                     .map_or("no reply".into(), |reply| reply.status())
             ),
-            "mend any upstream that fails above; else the fault is with that domain's own servers",
+            "fix any upstream that fails above; if none does, the fault is with that domain's own servers",
         ),
     }
 }
@@ -284,7 +284,7 @@ fn outgrown_udp(lookup: &Lookup) -> Option<Check> {
         Some(fitting) => Problem::new(
             "srv-outgrown-udp",
             format!(
-                "the SRV answer has outgrown UDP: {fitting} of its {count} records fit without EDNS"
+                "the SRV answer is too large for UDP: {fitting} of its {count} records fit without EDNS"
             ),
             "glibc, Go, Java, Node and Erlang before 28.4.2 retry over TCP, and need nothing\n\
              later Erlang, such as 29.0.1, fails with formerr: pass --oversize-srv\n\

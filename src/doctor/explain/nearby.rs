@@ -59,8 +59,8 @@ pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Sta
         (Below::SameZone, Some(node), None) => Some(note(Problem::new(
             "no-pod-in-zone",
             format!(
-                "the answer has all pods of {reading}: no endpoint on the node {node} has told \
-                 podnamed which zone that is in"
+                "the answer has all pods of {reading}, because podnamed does not know the zone of the \
+                 node {node}: it learns that from an endpoint on the node, and has seen none"
             ),
             "select this pod with any Service, or pass --topology-zone",
         ))),

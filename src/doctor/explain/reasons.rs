@@ -43,9 +43,9 @@ fn problem(name: &str, reason: &Reason) -> Option<Problem> {
             return Some(Problem::new(
                 "max-endpoints",
                 format!(
-                    "the Service of {name} is past --max-endpoints, so only cluster DNS answers, which may have no pod names"
+                    "podnamed has dropped the Service of {name} to stay within --max-endpoints, so the query goes to cluster DNS, which may have no names for pods"
                 ),
-                "hold fewer with --service, or raise --max-endpoints along with the memory limit",
+                "watch fewer Services with --service, or raise --max-endpoints along with the memory limit",
             ));
         }
         Reason::Rule { rule, leads_to } => (rule, leads_to),
@@ -71,7 +71,7 @@ fn problem(name: &str, reason: &Reason) -> Option<Problem> {
             format!(
                 "{name} is in a zone of --zone-file, which has no such record; no upstream is asked"
             ),
-            "add the record to the file; `podnamed records` shows what it holds",
+            "add the record to the file; `podnamed records` shows the records that it has",
         ),
         _ => Problem::new(
             "other-family",

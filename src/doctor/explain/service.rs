@@ -58,10 +58,10 @@ impl<'a> Service<'a> {
             Problem::new(
                 "out-of-date",
                 format!(
-                    "by the Service {} as it is now, the name should resolve",
+                    "the Service {} has what this name needs, so it should resolve",
                     self.reading
                 ),
-                "ask again; if it still misses, see the watch's lines above",
+                "try again; if it still does not resolve, see the lines about the watch above",
             )
         })
     }
@@ -274,7 +274,7 @@ impl<'a> Service<'a> {
             Problem::new(
                 "no-target-port",
                 format!(
-                    "no pod of the Service {} has the target of its port {name}",
+                    "no pod of the Service {} has the targetPort of its port {name}",
                     self.reading
                 ),
                 "give a container's port the name that targetPort has, or make targetPort a number",

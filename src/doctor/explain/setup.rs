@@ -30,7 +30,8 @@ pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Orig
     if settings.routes.default.is_empty() {
         let fix = "pass --upstream with cluster DNS's address";
         checks.push(
-            Problem::new("no-upstream", "there is none", fix).check("upstream", Status::Fail),
+            Problem::new("no-upstream", "podnamed has no upstream to forward to", fix)
+                .check("upstream", Status::Fail),
         );
     }
     let knows_cluster = |it: &Upstream| {
@@ -67,7 +68,7 @@ pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Orig
 fn settings_origin(origin: &Origin) -> Check {
     let (found, fix) = match origin {
         Origin::Server(_, status) => {
-            let message = format!("those of `podnamed serve`, process {}", status.process);
+            let message = format!("taken from `podnamed serve`, process {}", status.process);
             return Check::ok("settings", message);
         }
         Origin::Own {
@@ -76,7 +77,7 @@ fn settings_origin(origin: &Origin) -> Check {
         } => (
             refusal
                 .as_deref()
-                .unwrap_or("no `podnamed serve` is in sight"),
+                .unwrap_or("no running `podnamed serve` was found"),
             "run doctor in the sidecar: kubectl exec POD -c podnamed -- /podnamed doctor",
         ),
         Origin::Own { .. } => (
@@ -84,7 +85,7 @@ fn settings_origin(origin: &Origin) -> Check {
             "choose one with --admin or --listen",
         ),
     };
-    let message = format!("{found}, so these are doctor's own flags and variables");
+    let message = format!("{found}, so doctor uses its own flags and variables");
     Problem::new("own-settings", message, fix).check("settings", Status::Warn)
 }
 
@@ -98,13 +99,14 @@ fn changed_settings(origin: &Origin) -> Option<Check> {
         let problem = Problem::new(
             "broken-settings",
             message,
-            "mend that file; no restart is needed",
+            "fix that file; no restart is needed",
         );
         return Some(problem.check("settings", Status::Fail));
     }
     (!status.awaiting_restart.is_empty()).then(|| {
         let keys = status.awaiting_restart.join(", ");
-        let message = format!("these have changed since the start, and do not reload: {keys}");
+        let message =
+            format!("these settings have changed, and take effect only after a restart: {keys}");
         Problem::new("restart-needed", message, "restart the pod").check("settings", Status::Warn)
     })
 }
@@ -144,7 +146,7 @@ fn upstream(
     let (problem, status) = match outcome {
         Err(error) => {
             let fix = format!(
-                "check the address in {flag}, that its server runs, and that no NetworkPolicy bars the way"
+                "check the address in {flag}, that its server runs, and that no NetworkPolicy blocks it"
             );
             (
                 Problem::new(
@@ -168,7 +170,7 @@ fn upstream(
         }
         Ok(_) if suffix.is_none() && lacks_cluster_dns => {
             let message = format!(
-                "{who} does not know the Service default/kubernetes, so names in unwatched namespaces miss"
+                "{who} does not know the Service default/kubernetes, so names in namespaces that podnamed does not watch will not resolve"
             );
             let fix = "give cluster DNS's address in --upstream, and check --cluster-domain";
             (Problem::new("not-cluster-dns", message, fix), Status::Warn)
@@ -210,8 +212,8 @@ fn permissions(
 }
 
 fn no_api_server(error: &str) -> Check {
-    let fix = "give the sidecar a service account token, as `podnamed inject` does, and let any \
-        NetworkPolicy pass it to the API server";
+    let fix = "give the sidecar a service account token, as `podnamed inject` does, and make sure that \
+        no NetworkPolicy blocks its connections to the API server";
     Problem::new(
         "no-api-server",
         format!("cannot ask the API server: {error}"),
@@ -228,7 +230,7 @@ fn relay(address: &RelayAddress, outcome: &Result<(), RelayFault>) -> Check {
     let (cause, fix) = match fault {
         RelayFault::Unreachable(_) => (
             "relay-unreachable",
-            "check --watch-from, that the shared tier has ready pods, and that no NetworkPolicy bars the way",
+            "check --watch-from, that the relay has ready pods, and that no NetworkPolicy blocks it",
         ),
         RelayFault::NotAllowed => (
             "relay-refuses",
@@ -236,7 +238,7 @@ fn relay(address: &RelayAddress, outcome: &Result<(), RelayFault>) -> Check {
         ),
         RelayFault::NoRelay => (
             "not-a-relay",
-            "in --watch-from, name the port of the tier's --relay, which the chart has at 9154",
+            "in --watch-from, use the port of the relay's --relay, which is 9154 with the Helm chart",
         ),
         RelayFault::NotWatching => ("relay-watch-down", "run doctor in one of the relay's pods"),
     };
@@ -248,38 +250,41 @@ fn watch(watch: &Result<Watch, String>, settings: &Settings) -> Vec<Check> {
     let watch = match watch {
         Ok(watch) => watch,
         Err(error) => {
-            let message = format!("the admin port, {}, does not say: {error}", settings.admin);
+            let message = format!(
+                "cannot read the state of the watch from the admin port, {}: {error}",
+                settings.admin
+            );
             let fix = "check --admin, and read the server's log";
             return vec![Problem::new("no-admin", message, fix).check(CHECK, Status::Fail)];
         }
     };
-    let held = format!(
-        "Services held: {}, endpoints: {}",
+    let loaded = format!(
+        "Services loaded: {}, endpoints: {}",
         watch.services, watch.endpoints
     );
     let error = watch.last_error.as_ref();
     let error = error.map_or(String::new(), |error| format!("; the last error: {error}"));
     let state = match &settings.source {
         Source::Nothing => Check::ok(CHECK, "off (--no-watch): every name is forwarded"),
-        Source::Demo => Check::ok(CHECK, format!("the demo; {held}")),
-        Source::File(path) => Check::ok(CHECK, format!("the file {}; {held}", path.display())),
+        Source::Demo => Check::ok(CHECK, format!("the demo; {loaded}")),
+        Source::File(path) => Check::ok(CHECK, format!("the file {}; {loaded}", path.display())),
         Source::Cluster { .. } | Source::Relay(_) if watch.is_up => {
-            Check::ok(CHECK, format!("up; {held}"))
+            Check::ok(CHECK, format!("up; {loaded}"))
         }
         Source::Cluster { .. } | Source::Relay(_) => Problem::new(
             "watch-down",
-            format!("down, so records are old or missing; {held}{error}"),
-            "mend any failure above, and podnamed retries within 15 s; its log has more",
+            format!("down, so records are old or missing; {loaded}{error}"),
+            "fix any failure above; podnamed tries again within 15 s, and its log has the details",
         )
         .check(CHECK, Status::Fail),
     };
     let let_go = watch.services_let_go;
     let over_limit = (let_go > 0).then(|| {
         let message = format!(
-            "Services left to cluster DNS because --max-endpoints is {}: {let_go}",
+            "Services dropped and left to cluster DNS because --max-endpoints is {}: {let_go}",
             settings.max_endpoints
         );
-        let fix = "hold fewer with --service, or raise --max-endpoints along with the memory limit";
+        let fix = "watch fewer Services with --service, or raise --max-endpoints along with the memory limit";
         Problem::new("max-endpoints", message, fix).check(CHECK, Status::Warn)
     });
     [state].into_iter().chain(over_limit).collect()

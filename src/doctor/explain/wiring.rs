@@ -68,7 +68,7 @@ fn nameservers(path: &str, resolver: &ResolvConf, settings: &Settings) -> Check 
         } else {
             &others
         };
-        let message = format!("{path} names {named}, so this pod's look-ups go round podnamed");
+        let message = format!("{path} names {named}, so this pod's look-ups bypass podnamed");
         // A shared or node server, which is there for others, has some other address than a sidecar.
         let is_sidecar = usable.iter().all(|listener| {
             listener.ip() == Ipv4Addr::LOCALHOST || listener.ip() == Ipv6Addr::LOCALHOST
@@ -78,7 +78,9 @@ fn nameservers(path: &str, resolver: &ResolvConf, settings: &Settings) -> Check 
             false => Problem::new(
                 "not-wired",
                 message,
-                format!("none, if it serves other pods or the node; else {REWIRE}"),
+                format!(
+                    "nothing, if this podnamed serves other pods or the node; otherwise {REWIRE}"
+                ),
             )
             .check(CHECK, Status::Note),
         };
@@ -110,7 +112,7 @@ fn fallback(path: &str, others: &str) -> Check {
             "{path} names {others} after podnamed: glibc, Go and Java ask there only when podnamed \
              fails, but musl asks both at once and takes the first reply"
         ),
-        "none, unless a container on musl (Alpine) needs a name that only podnamed has, such as a \
+        "nothing, unless a container on musl (Alpine) needs a name that only podnamed has, such as a \
          pod's; then drop --fallback-nameserver",
     )
     .check(CHECK, Status::Note)
@@ -125,7 +127,9 @@ fn search_list(resolver: &ResolvConf, namespace: &str, settings: &Settings) -> O
     (first != Some(&own)).then(|| {
         let message = match first {
             Some(first) => {
-                format!("the search list begins with {first}, not {own}, so short names may miss")
+                format!(
+                    "the search list begins with {first}, not {own}, so short names may not resolve"
+                )
             }
             None => "there is no search list, so short names do not resolve".into(),
         };

@@ -12,7 +12,7 @@ fn a_wrong_annotation_is_refused() {
         ("podnamed/endpoint-name: pod", "did you mean podnamed/endpoint-names?"),
         ("podnamed/cpu-limits: '1'", "did you mean podnamed/cpu-limit?"),
         ("podnamed/hosts-file: /etc/hosts", "names a file"),
-        ("podnamed/listen: 127.0.0.2", "not taken"),
+        ("podnamed/listen: 127.0.0.2", "not allowed"),
         ("podnamed/cache-size: 1Gi", "memory limit"),
         ("podnamed/upstream: 127.0.0.1", "own listener"),
         ("podnamed/authoritative: 'true'", "cannot be combined with service"),

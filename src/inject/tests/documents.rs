@@ -119,9 +119,9 @@ fn what_is_left_alone_is_named() {
                 "name: web",
                 "name: web, annotations: {podnamed/inject: 'false'}",
             ),
-            "goes without the sidecar",
+            "gets no sidecar",
         ),
-        ("kind: Service".into(), "holds no workload"),
+        ("kind: Service".into(), "contains no workload"),
     ] {
         let outcome = inject(&manifest, &Options::plain(Wiring::Mount)).unwrap();
         assert_eq!(outcome.manifest, manifest);

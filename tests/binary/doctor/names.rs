@@ -94,7 +94,7 @@ fn a_typo_in_a_namespace_that_is_not_watched_is_found_by_cluster_dns() {
         );
     }
     let said = server.doctor("mesh.shop").stdout;
-    assert!(said.contains(" ms, after 2 questions\n"), "{said}");
+    assert!(said.contains(" ms, after 2 queries\n"), "{said}");
 }
 
 #[test]
@@ -146,7 +146,11 @@ fn the_servers_own_rules_and_limits_are_given_as_reasons() {
             "no such record",
         ),
         ("six.test", " fail:other-family", "--ip-family"),
-        ("web-11.web", " fail:max-endpoints", "past --max-endpoints"),
+        (
+            "web-11.web",
+            " fail:max-endpoints",
+            "within --max-endpoints",
+        ),
     ] {
         let run = server.doctor(&format!("--output json {name}"));
         assert_eq!(

@@ -16,7 +16,7 @@ fn the_text_has_a_line_for_each_check_and_the_walk_of_the_search_list() {
             .join(" ")
     };
     let expected = [
-        "ok settings those",
+        "ok settings taken",
         "warn wiring podnamed",
         "fix: in a",
         &format!("ok listener {}:1053", server.ip),

@@ -132,7 +132,7 @@ fn behind_a_relay_there_is_no_role_and_no_token() {
 
     let narrowed = inject(&format!("{relay} --namespace billing"), POD);
     assert!(
-        narrowed.stderr.contains("keeps the sidecar to billing"),
+        narrowed.stderr.contains("limits the sidecar to billing"),
         "{narrowed:?}"
     );
     assert!(!narrowed.stdout.contains("Role"), "{narrowed:?}");
