@@ -16,7 +16,7 @@ pub(crate) enum Verdict {
     /// The upstream; podnamed only if that has no records, fails or stays silent.
     Fallback(Sections),
     /// SRV records that may be out of date. The upstream's reply says which pods there are now.
-    Doubted(Sections),
+    StaleSrv(Sections),
     Forward,
     /// Nobody, until the first list is in.
     Wait,

@@ -14,15 +14,15 @@ mod doctor;
 mod generated;
 mod inject;
 mod input;
-#[cfg(any(test, feature = "__fuzz"))]
-#[doc(hidden)]
-pub mod laws;
 mod listen;
 mod logging;
 mod metrics;
 mod names;
 mod own_service;
 mod panics;
+#[cfg(any(test, feature = "__fuzz"))]
+#[doc(hidden)]
+pub mod properties;
 mod relay;
 mod resolver;
 mod routes;

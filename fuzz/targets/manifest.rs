@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &str| podnamed::laws::manifest(input));
+libfuzzer_sys::fuzz_target!(|input: &str| podnamed::properties::manifest(input));

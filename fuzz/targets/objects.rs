@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &str| podnamed::laws::objects(input));
+libfuzzer_sys::fuzz_target!(|input: &str| podnamed::properties::objects(input));

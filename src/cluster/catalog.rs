@@ -227,15 +227,15 @@ impl Catalog {
 }
 
 fn announce(zone: &Zone, metrics: &Metrics, service: &Id, change: &Change) {
-    match (change, zone.is_let_go(service)) {
-        (Change::LetGo, false) => {
+    match (change, zone.is_dropped(service)) {
+        (Change::Drop, false) => {
             metrics.dropped(Bound::Endpoints);
             error!(
                 %service,
                 "dropped a Service to stay within --max-endpoints and the memory that it allows, so its names are forwarded to cluster DNS; raise the limit, or narrow --namespace or --service"
             );
         }
-        (Change::Hold(_), true) => info!(%service, "a Service fits --max-endpoints again"),
+        (Change::Load(_), true) => info!(%service, "a Service fits --max-endpoints again"),
         _ => {}
     }
 }

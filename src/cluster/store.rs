@@ -136,7 +136,7 @@ impl Store {
         if !self.used.fits(room) {
             return BTreeSet::new();
         }
-        let in_scope = self.let_go.iter().filter(|id| scope.holds(id));
+        let in_scope = self.let_go.iter().filter(|id| scope.covers(id));
         let mut by_size: Vec<_> = in_scope
             .filter_map(|id| Some((self.groups.get(id)?.size(false), id)))
             .collect();
@@ -154,7 +154,7 @@ impl Store {
 
     /// An empty store for a new list. It knows which Services are not worth keeping.
     pub fn for_relist(&self, scope: &Scope) -> Self {
-        let others = (self.groups.iter()).filter(|(id, _)| !scope.holds(id));
+        let others = (self.groups.iter()).filter(|(id, _)| !scope.covers(id));
         let taken = others.map(|(id, group)| group.overhead(id)).sum();
         Self {
             too_large: &self.let_go - &self.would_fit_again(scope),
@@ -227,11 +227,11 @@ impl Store {
 
     /// Makes `listed` the whole truth about `scope`.
     pub fn replace(&mut self, scope: &Scope, mut listed: Self) {
-        let gone = |id: &&Id| scope.holds(id) && !listed.groups.contains_key(id);
+        let gone = |id: &&Id| scope.covers(id) && !listed.groups.contains_key(id);
         for id in self.groups.keys().filter(gone).cloned().collect::<Vec<_>>() {
             self.edit(id, |group| *group = Group::default());
         }
-        self.owners.retain(|_, service| !scope.holds(service));
+        self.owners.retain(|_, service| !scope.covers(service));
         self.owners.append(&mut listed.owners);
         for (id, new) in listed.groups {
             if self.groups.get(&id) != Some(&new) {
@@ -246,7 +246,7 @@ impl Store {
     pub fn take_changes(&mut self) -> impl ExactSizeIterator<Item = (Id, Change)> {
         std::mem::take(&mut self.changed).into_iter().map(|id| {
             let change = match self.groups.get(&id).filter(|group| group.spec.is_some()) {
-                Some(group) => group.objects().map_or(Change::LetGo, Change::Hold),
+                Some(group) => group.objects().map_or(Change::Drop, Change::Load),
                 None => Change::Remove,
             };
             (id, change)

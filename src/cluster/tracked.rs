@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use super::trust::{Timeouts, Trust};
-use crate::zone::{Coverage, Scope, SharedZone, Standing};
+use crate::zone::{Coverage, Scope, SharedZone, SyncState};
 
 /// A subscription's first reply is worth this wait even under `--sync-timeout 0`.
 const ROUND_TRIP: Duration = Duration::from_millis(50);
@@ -33,7 +33,7 @@ pub(crate) struct Tracked {
     /// For one Service, once a relay has replied.
     pub coverage: Option<Coverage>,
     /// As the zone has it.
-    standing: Standing,
+    sync_state: SyncState,
 }
 
 impl Tracked {
@@ -48,7 +48,7 @@ impl Tracked {
             versions: None,
             checked: None,
             coverage: None,
-            standing: Standing::Awaited,
+            sync_state: SyncState::Loading,
         }
     }
 
@@ -60,28 +60,28 @@ impl Tracked {
 
     /// Tells the zone how far the scope is trusted now. Returns whether anything has changed.
     pub(super) fn reassess(&mut self, scope: &Scope, zone: &SharedZone, now: Instant) -> bool {
-        let (was_awaited, before) = (self.awaited, self.standing);
-        (self.awaited, self.standing) = (self.trust.is_awaited(now), self.trust.standing(now));
-        self.has_had_records |= matches!(self.standing, Standing::Current | Standing::Doubted);
-        if before != self.standing {
-            zone.set_standing(scope, self.standing);
+        let (was_awaited, before) = (self.awaited, self.sync_state);
+        (self.awaited, self.sync_state) = (self.trust.is_awaited(now), self.trust.sync_state(now));
+        self.has_had_records |= matches!(self.sync_state, SyncState::Current | SyncState::Stale);
+        if before != self.sync_state {
+            zone.set_sync_state(scope, self.sync_state);
         }
         // An outage is one line in the log, not one for each subscription.
         if scope.service().is_none() {
             self.log(scope, was_awaited, before);
         }
-        (was_awaited, before) != (self.awaited, self.standing)
+        (was_awaited, before) != (self.awaited, self.sync_state)
     }
 
-    fn log(&self, namespace: &Scope, was_awaited: bool, before: Standing) {
+    fn log(&self, namespace: &Scope, was_awaited: bool, before: SyncState) {
         if was_awaited && !self.awaited && !self.trust.has_heard() {
             warn!(%namespace, "the Services were not loaded within --sync-timeout; reporting ready, and forwarding their names until they are");
         }
-        match (before, self.standing) {
-            (Standing::Current, Standing::Doubted) => {
+        match (before, self.sync_state) {
+            (SyncState::Current, SyncState::Stale) => {
                 warn!(%namespace, "the watch has been down for 30 s; podnamed now asks cluster DNS first, except for SRV queries");
             }
-            (Standing::Current | Standing::Doubted, Standing::Expired) => {
+            (SyncState::Current | SyncState::Stale, SyncState::Expired) => {
                 warn!(%namespace, "the records are older than --max-stale; podnamed now asks cluster DNS first for SRV queries too");
             }
             _ => {}

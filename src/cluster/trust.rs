@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::zone::Standing;
+use crate::zone::SyncState;
 
 /// After this long without a watch, cluster DNS may know better.
 pub(super) const DOUBT_AFTER: Duration = Duration::from_secs(30);
@@ -63,17 +63,17 @@ impl Trust {
                 .is_none_or(|wait| now < self.opened + wait)
     }
 
-    pub fn standing(&self, now: Instant) -> Standing {
+    pub fn sync_state(&self, now: Instant) -> SyncState {
         match self.currency {
-            Currency::Now => Standing::Current,
-            Currency::Until(then) if now < then + DOUBT_AFTER => Standing::Current,
+            Currency::Now => SyncState::Current,
+            Currency::Until(then) if now < then + DOUBT_AFTER => SyncState::Current,
             Currency::Until(then) | Currency::Restored(then)
                 if now < then + self.timeouts.max_stale =>
             {
-                Standing::Doubted
+                SyncState::Stale
             }
-            _ if self.is_awaited(now) => Standing::Awaited,
-            _ => Standing::Expired,
+            _ if self.is_awaited(now) => SyncState::Loading,
+            _ => SyncState::Expired,
         }
     }
 

@@ -67,7 +67,7 @@ impl Insight {
                 last_error: self.publisher.last_error.borrow().clone(),
                 services: zone.services().len(),
                 endpoints: zone.endpoint_count(),
-                services_let_go: zone.let_go_count(),
+                services_let_go: zone.dropped_count(),
             },
         }
     }
@@ -82,7 +82,7 @@ impl Insight {
         let zone = self.publisher.zone.read();
         match labels_below(&zone.rules.domain, name).as_deref() {
             Some([.., service, namespace, "svc"])
-                if zone.is_let_go(&Id::new(namespace, service)) =>
+                if zone.is_dropped(&Id::new(namespace, service)) =>
             {
                 Reason::LetGo
             }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::metrics::code_name;
-use crate::resolver::{Sighting, milliseconds};
+use crate::resolver::{QueryTrace, milliseconds};
 
 /// Each takes at most a few KiB.
 const QUEUED_LINES: usize = 128;
@@ -63,7 +63,7 @@ impl Tap {
         !self.lines.is_closed()
     }
 
-    pub(super) fn show(&self, query: &Sighting) {
+    pub(super) fn show(&self, query: &QueryTrace) {
         let (name, record_type) = query.question().unzip();
         let name = name.map(|name| name.to_ascii()).unwrap_or_default();
         let Filter {

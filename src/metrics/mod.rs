@@ -173,7 +173,7 @@ impl Metrics {
     pub fn observe_zone(&self, zone: &Zone) {
         self.services.set(zone.services().len() as i64);
         self.endpoints.set(zone.endpoint_count() as i64);
-        self.services_let_go.set(zone.let_go_count() as i64);
+        self.services_let_go.set(zone.dropped_count() as i64);
     }
 
     /// The text that Prometheus scrapes.

@@ -136,7 +136,7 @@ impl Followed {
         catalog.handle(Event::Covered(self.service.clone(), report.coverage), now);
         catalog.handle(Event::Reached(self.scope(), report.versions), now);
         catalog.handle(Event::Currency(self.scope(), currency), now);
-        self.state = match stale.is_some() && report.coverage.presence != Presence::NotHeld {
+        self.state = match stale.is_some() && report.coverage.presence != Presence::NotLoaded {
             true => State::OutOfDate,
             false => State::Current,
         };

@@ -17,7 +17,7 @@ use crate::cluster::objects::Update;
 use crate::cluster::store::Store;
 use crate::cluster::trust::Currency;
 use crate::metrics::{Bound, Metrics};
-use crate::zone::{Id, Scope, Want};
+use crate::zone::{Id, Scope, WantedService};
 
 const MAX_SUBSCRIPTIONS: usize = 2048;
 /// No more are sent until some are answered, so that a flood of names builds up no queue.
@@ -119,7 +119,7 @@ impl Follower {
         }
     }
 
-    pub fn want(&mut self, want: Want, catalog: &mut Catalog, now: Instant) {
+    pub fn want(&mut self, want: WantedService, catalog: &mut Catalog, now: Instant) {
         if let Some(known) = self.followed.get_mut(&want.service) {
             if want.endpoints && !std::mem::replace(&mut known.endpoints, true) {
                 let request = known.request(None);
@@ -290,7 +290,7 @@ impl Follower {
             for service in Vec::from_iter(self.followed.keys().filter(is_idle).cloned()) {
                 self.unsubscribe(service, catalog, now);
             }
-            catalog.zone.write(|zone| zone.forget_questions());
+            catalog.zone.write(|zone| zone.clear_asked_flags());
         }
         match self.link.as_ref().map(|link| link.next_trouble(self.grace)) {
             Some((when, trouble)) if when <= now => {

@@ -41,7 +41,7 @@ pub(super) struct Slices {
 /// The relay's watch of a Service's namespace, if it has one.
 pub(super) fn watch_of<'a>(catalog: &'a Catalog, service: &Id) -> Option<&'a Tracked> {
     let zone = catalog.zone.read();
-    let covers = |scope: &Scope| scope.holds(service) && zone.rules.selects(service);
+    let covers = |scope: &Scope| scope.covers(service) && zone.rules.selects(service);
     (catalog.scopes().iter()).find_map(|(scope, watch)| covers(scope).then_some(watch))
 }
 
@@ -54,8 +54,8 @@ impl Topic {
         let spec = store.held_spec(service).filter(|_| is_listed);
         let sees_all = catalog.zone.read().rules.services.is_empty();
         let presence = match spec {
-            Some(_) => Presence::Held,
-            None if !is_listed || store.has_service(service) => Presence::NotHeld,
+            Some(_) => Presence::Loaded,
+            None if !is_listed || store.has_service(service) => Presence::NotLoaded,
             None if sees_all && !store.has_service_in(service.namespace()) => {
                 Presence::EmptyNamespace
             }

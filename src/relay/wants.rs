@@ -5,20 +5,20 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::zone::Want;
+use crate::zone::WantedService;
 
 /// The second half is kept for SRV questions.
 const MAX_WANTS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Wants {
-    queue: Mutex<VecDeque<Want>>,
+    queue: Mutex<VecDeque<WantedService>>,
     added: Notify,
 }
 
 impl Wants {
     /// False if there is no room.
-    pub fn add(&self, want: Want) -> bool {
+    pub fn add(&self, want: WantedService) -> bool {
         let mut queue = self.queue.lock();
         match want.urgent {
             _ if queue.contains(&want) => return true,
@@ -30,7 +30,7 @@ impl Wants {
         true
     }
 
-    pub async fn next(&self) -> Want {
+    pub async fn next(&self) -> WantedService {
         // A flood of them must leave the other tasks their turn.
         tokio::task::coop::consume_budget().await;
         loop {

@@ -131,7 +131,7 @@ impl Answers {
                 now,
                 arrived: lookup.arrived,
                 question: &question,
-                basis: version.zone,
+                dependencies: version.zone,
                 own: own.as_ref(),
                 news: news.as_ref(),
                 cached,
@@ -143,7 +143,7 @@ impl Answers {
                 Plan::Serve(served) => {
                     let lasts = match (&own, served.source, cached) {
                         (Some(Own::Final(_)), ..) => Lasts::UntilAChange,
-                        (Some(Own::Doubted(..)), ..) => Lasts::NoTime,
+                        (Some(Own::StaleSrv(..)), ..) => Lasts::NoTime,
                         (_, Source::Cache, Some(cached)) if !cached.reply.is_truncated() => {
                             Lasts::For(
                                 cached.life,
@@ -202,7 +202,7 @@ impl Answers {
         own: Option<Own>,
         planned: Served,
     ) -> Served {
-        let (question, Some(mut own @ Own::Doubted(..))) = (&lookup.current, own) else {
+        let (question, Some(mut own @ Own::StaleSrv(..))) = (&lookup.current, own) else {
             return planned;
         };
         if let Some(corrected) = self.own.reconcile(question, &own, &planned.reply) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hickory_proto::op::ResponseCode;
 use serde::{Deserialize, Serialize};
 
-use super::sighting::milliseconds;
+use super::trace::milliseconds;
 use crate::metrics::Source;
 
 #[derive(Debug, Default, Serialize, Deserialize)]

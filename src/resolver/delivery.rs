@@ -9,8 +9,8 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
 
 use super::question::{Client, Question};
-use super::sighting::Sighting;
 use super::tally::{Answered, Tally};
+use super::trace::QueryTrace;
 use super::waiting::Lookup;
 use crate::config::{QueryLog, Settings};
 use crate::metrics::{Metrics, QueryCounts, Source};
@@ -99,7 +99,7 @@ impl Delivery {
     pub fn answer(&mut self, now: Instant, lookup: &Lookup, served: Served) -> Answer {
         let (question, client, took) = (&lookup.asked, lookup.client, now - lookup.arrived);
         let (query, code) = (&question.query, served.reply.code());
-        let sighting = self.shows(code).then(|| Sighting {
+        let trace = self.shows(code).then(|| QueryTrace {
             client: client.address,
             exchange: Some((question.clone(), served.reply.clone())),
             code,
@@ -114,7 +114,7 @@ impl Delivery {
             code,
             took,
         };
-        self.tally.count(now, &answered, sighting);
+        self.tally.count(now, &answered, trace);
         Answer {
             question: question.clone(),
             limit: self.limit(query, client),
@@ -148,7 +148,7 @@ impl Delivery {
     /// For a message that was refused for its form.
     pub fn count_rejection(&mut self, client: Client, code: ResponseCode) {
         self.counts.count(Source::Error, RecordType::ZERO, code);
-        let sighting = self.shows(code).then_some(Sighting {
+        let trace = self.shows(code).then_some(QueryTrace {
             client: client.address,
             exchange: None,
             code,
@@ -156,19 +156,18 @@ impl Delivery {
             took: Duration::ZERO,
             is_search_miss: false,
         });
-        self.tally.sightings.extend(sighting);
+        self.tally.traces.extend(trace);
     }
 
     /// Logs the queries that are ready to be shown, up to the next one for a tap.
-    pub fn next_sighting(&mut self) -> Option<Sighting> {
+    pub fn next_trace(&mut self) -> Option<QueryTrace> {
         loop {
-            let sighting = self.tally.sightings.pop_front()?;
-            if self.log == QueryLog::All || self.log == QueryLog::Failures && sighting.is_failure()
-            {
-                sighting.log();
+            let trace = self.tally.traces.pop_front()?;
+            if self.log == QueryLog::All || self.log == QueryLog::Failures && trace.is_failure() {
+                trace.log();
             }
             if self.is_tapped {
-                return Some(sighting);
+                return Some(trace);
             }
         }
     }

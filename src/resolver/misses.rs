@@ -12,7 +12,7 @@ use super::question::{Names, Question};
 use crate::names::Overrides;
 use crate::search_path::SearchPath;
 use crate::wire::read_name;
-use crate::zone::Basis;
+use crate::zone::Dependencies;
 
 const LONG_MISS: u32 = 300;
 
@@ -34,7 +34,7 @@ pub(super) fn extension(
     now: Instant,
     question: &Question,
     miss: &Fetched,
-    basis: Basis,
+    dependencies: Dependencies,
     known: Known,
 ) -> Extension {
     let (search, cache) = (known.search, known.cache);
@@ -45,7 +45,7 @@ pub(super) fn extension(
         seconds: LONG_MISS,
         ..miss.life
     };
-    if basis.is_absent {
+    if dependencies.is_absent {
         return Extension::To(long);
     }
     let name = question.wire_name();

@@ -18,12 +18,12 @@ mod question;
 mod refresh;
 mod room;
 mod shares;
-mod sighting;
 mod sockets;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod trace;
 mod upstreams;
 mod usage;
 mod waiting;
@@ -43,8 +43,8 @@ pub(crate) use budget::Budget;
 pub(crate) use counts::{Row, Summary};
 pub(crate) use delivery::Answer;
 pub(crate) use question::Client;
-pub(crate) use sighting::{Sighting, milliseconds};
 pub(crate) use sockets::{Fault, Order, Report, SocketId};
+pub(crate) use trace::{QueryTrace, milliseconds};
 pub(crate) use waiting::Ticket;
 
 use self::answers::{Answers, Step};
@@ -92,7 +92,7 @@ pub(crate) enum Action {
     Upstream(Order),
     Reply(Ticket, Answer),
     /// Only while [`Resolver::set_tapped`] says that someone is looking.
-    Show(Sighting),
+    Show(QueryTrace),
 }
 
 pub(crate) struct Resolver {
@@ -211,7 +211,7 @@ impl Resolver {
             .map(|(ticket, answer)| Action::Reply(ticket, answer));
         reply
             .or_else(|| self.answers.upstreams.next_order().map(Action::Upstream))
-            .or_else(|| self.delivery.next_sighting().map(Action::Show))
+            .or_else(|| self.delivery.next_trace().map(Action::Show))
     }
 
     pub fn next_timer(&self) -> Option<Instant> {

@@ -13,7 +13,7 @@ use crate::answer::Verdict;
 use crate::metrics::Source;
 use crate::names::{Overrides, Rule};
 use crate::wire::{ExtendedError, Reply};
-use crate::zone::{Basis, SharedZone};
+use crate::zone::{Dependencies, SharedZone};
 
 /// A [`Verdict`], encoded.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(super) enum Own {
     /// For when the upstream has no records, fails or stays silent.
     Backup(Served),
     /// SRV records that the upstream's reply may correct, and the last reply that did.
-    Doubted(Served, Weak<Reply>),
+    StaleSrv(Served, Weak<Reply>),
     Nothing,
     /// The Services have not been loaded yet.
     NotYet,
@@ -33,7 +33,7 @@ pub(super) enum Own {
 impl Own {
     pub fn served(&self) -> Option<&Served> {
         match self {
-            Self::Final(served) | Self::Backup(served) | Self::Doubted(served, _) => Some(served),
+            Self::Final(served) | Self::Backup(served) | Self::StaleSrv(served, _) => Some(served),
             Self::Nothing | Self::NotYet | Self::Subscribing => None,
         }
     }
@@ -42,7 +42,7 @@ impl Own {
 /// All that podnamed's own answer to one question depends on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Version {
-    pub zone: Basis,
+    pub zone: Dependencies,
     reloads: u64,
 }
 
@@ -86,7 +86,8 @@ impl OwnNames {
 
     /// Take it before the answer, which can then only be newer than it says.
     pub fn version(&self, question: &Question) -> Version {
-        let mut zone = (self.zone.read()).basis(&question.name, question.query.record_type());
+        let mut zone =
+            (self.zone.read()).dependencies(&question.name, question.query.record_type());
         zone.upstream_first = zone.upstream_first && self.overridden(question, 0).is_none();
         let reloads = self.reloads;
         Version { zone, reloads }
@@ -121,7 +122,7 @@ impl OwnNames {
             Verdict::Fallback(sections) => Own::Backup(served(sections)),
             Verdict::Forward => Own::Nothing,
             Verdict::Wait => Own::NotYet,
-            Verdict::Doubted(sections) => Own::Doubted(served(sections), Weak::new()),
+            Verdict::StaleSrv(sections) => Own::StaleSrv(served(sections), Weak::new()),
             Verdict::Subscribe => match self
                 .zone
                 .subscribe(&question.name, question.query.record_type())
@@ -132,9 +133,9 @@ impl OwnNames {
         }
     }
 
-    /// Doubted SRV records as `upstream` corrects them. `None` if there is nothing new in that.
+    /// StaleSrv SRV records as `upstream` corrects them. `None` if there is nothing new in that.
     pub fn reconcile(&self, question: &Question, own: &Own, upstream: &Rc<Reply>) -> Option<Own> {
-        let Own::Doubted(served, last) = own else {
+        let Own::StaleSrv(served, last) = own else {
             return None;
         };
         if Rc::ptr_eq(&served.reply, upstream) || last.as_ptr() == Rc::as_ptr(upstream) {
@@ -149,7 +150,7 @@ impl OwnNames {
         });
         let encode = |sections| Served::new(Reply::authoritative(query, &sections), Source::Zone);
         let served = corrected.map_or_else(|| served.clone(), encode);
-        Some(Own::Doubted(served, Rc::downgrade(upstream)))
+        Some(Own::StaleSrv(served, Rc::downgrade(upstream)))
     }
 
     fn overridden(&self, question: &Question, ttl: u32) -> Option<(Verdict, Rule)> {

@@ -13,7 +13,7 @@ use super::question::Question;
 use super::upstreams::Outlook;
 use crate::metrics::Source;
 use crate::wire::{Age, CLASSIC_PAYLOAD, Limit, Reply};
-use crate::zone::Basis;
+use crate::zone::Dependencies;
 
 /// How long a refresh may take before the expired answer goes out (RFC 8767 §5).
 const STALE_AFTER: Duration = Duration::from_millis(500);
@@ -33,7 +33,7 @@ pub(super) struct Facts<'a> {
     pub now: Instant,
     pub arrived: Instant,
     pub question: &'a Question,
-    pub basis: Basis,
+    pub dependencies: Dependencies,
     /// `None` until podnamed's own answer has been built.
     pub own: Option<&'a Own>,
     /// What the upstreams have just said, or a failure of theirs that is still kept.
@@ -67,7 +67,7 @@ pub(super) fn plan(facts: &Facts) -> Plan {
         Some(Own::Final(own)) => return Plan::Serve(own.clone()),
         Some(Own::NotYet) => return facts.await_zone(),
         Some(Own::Subscribing) if let Some(wait) = facts.await_relay() => return wait,
-        Some(Own::Backup(own) | Own::Doubted(own, _)) => Some(own),
+        Some(Own::Backup(own) | Own::StaleSrv(own, _)) => Some(own),
         Some(Own::Nothing | Own::Subscribing) => None,
         None => return facts.without_own().unwrap_or(Plan::BuildOwn),
     };
@@ -97,7 +97,7 @@ pub(super) fn plan(facts: &Facts) -> Plan {
 impl Facts<'_> {
     /// While the upstream comes first and does well, podnamed's own records need not be built.
     fn without_own(&self) -> Option<Plan> {
-        if !self.basis.upstream_first {
+        if !self.dependencies.upstream_first {
             return None;
         }
         match (self.fresh(), self.news, &self.upstreams.partial) {
@@ -167,7 +167,7 @@ impl Facts<'_> {
     /// A part of a set does only for a client that has no room for more.
     fn still_concerned(&self) -> Option<&Fetched> {
         (self.cached)
-            .filter(|it| it.objects == self.basis.objects || self.is_negative(&it.reply))
+            .filter(|it| it.objects == self.dependencies.objects || self.is_negative(&it.reply))
             .filter(|it| !it.reply.is_truncated() || self.limit.is_filled_by(&it.reply))
     }
 
@@ -175,7 +175,8 @@ impl Facts<'_> {
     fn second_best(&self, backup: Option<&Served>) -> Option<(Served, Instant)> {
         let stale = self.cached.filter(|cached| {
             backup.is_none_or(|own| {
-                let is_newer = !self.basis.is_watched() && cached.objects == self.basis.objects;
+                let is_newer =
+                    !self.dependencies.is_watched() && cached.objects == self.dependencies.objects;
                 is_newer && self.overrules(&cached.reply, &own.reply)
             })
         });

@@ -16,7 +16,7 @@ use super::upstreams::{Outcome, Quality};
 use super::usage::Usage;
 use crate::metrics::Source;
 use crate::wire::{Age, is_conclusive};
-use crate::zone::Basis;
+use crate::zone::Dependencies;
 
 impl Answers {
     /// Remembers what came of a fetch, and returns what that means for those who wait.
@@ -88,7 +88,7 @@ impl Answers {
         now: Instant,
         question: &Question,
         client: Client,
-        basis: Basis,
+        dependencies: Dependencies,
     ) -> Option<Fetched> {
         let mut cached = self.cache.fetched(now, &question.key)?.clone();
         let known = Known {
@@ -96,7 +96,7 @@ impl Answers {
             cache: &self.cache,
             overrides: &self.own.overrides,
         };
-        match extension(now, question, &cached, basis, known) {
+        match extension(now, question, &cached, dependencies, known) {
             Extension::To(life) => cached.life = life,
             Extension::Needs(other)
                 if self.upstreams.is_unasked(&other)
@@ -124,11 +124,15 @@ impl Answers {
         );
         let is_wanted = usage.is_steady(now) && !self.own.is_settled(question);
         if is_wanted && self.upstreams.is_unasked(question) {
-            let basis = self.own.version(question).zone;
-            let cached = self.cached(now, question, client, basis);
+            let dependencies = self.own.version(question).zone;
+            let cached = self.cached(now, question, client, dependencies);
             match cached.map(|it| usage.refresh_at(it.life, it.took)) {
                 Some(due) if due > now => usage.set_due(due),
-                _ => _ = self.upstreams.ask(now, question, client, basis.objects),
+                _ => {
+                    _ = self
+                        .upstreams
+                        .ask(now, question, client, dependencies.objects)
+                }
             }
         }
         true

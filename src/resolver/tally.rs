@@ -13,7 +13,7 @@ use prometheus::IntCounter;
 use quick_cache::{UnitWeighter, Weighter, unsync};
 
 use super::counts::{Counts, Row, Summary};
-use super::sighting::Sighting;
+use super::trace::QueryTrace;
 use crate::metrics::Source;
 use crate::search_path::SearchPath;
 use crate::wire::read_name;
@@ -42,7 +42,7 @@ struct Unexplained {
     name: Box<[u8]>,
     client: IpAddr,
     until: Instant,
-    sighting: Option<Sighting>,
+    trace: Option<QueryTrace>,
 }
 
 pub(super) struct Tally {
@@ -50,7 +50,7 @@ pub(super) struct Tally {
     clients: unsync::Cache<IpAddr, Counts, UnitWeighter, RandomState>,
     unexplained: VecDeque<Unexplained>,
     /// Those that are ready to be shown.
-    pub sightings: VecDeque<Sighting>,
+    pub traces: VecDeque<QueryTrace>,
     search: SearchPath,
     search_misses: IntCounter,
 }
@@ -74,13 +74,13 @@ impl Tally {
                 Default::default(),
             ),
             unexplained: VecDeque::new(),
-            sightings: VecDeque::new(),
+            traces: VecDeque::new(),
             search,
             search_misses,
         }
     }
 
-    pub fn count(&mut self, now: Instant, query: &Answered, sighting: Option<Sighting>) {
+    pub fn count(&mut self, now: Instant, query: &Answered, trace: Option<QueryTrace>) {
         let add = |counts: &Counts| counts.add(query.source, query.code, query.took);
         let first = || {
             let counts = Counts::default();
@@ -95,24 +95,19 @@ impl Tally {
             self.names.insert(query.name.into(), first());
         }
         match query.code {
-            ResponseCode::NXDomain => self.judge_miss(now, query, sighting),
-            _ => self.sightings.extend(sighting),
+            ResponseCode::NXDomain => self.judge_miss(now, query, trace),
+            _ => self.traces.extend(trace),
         }
     }
 
-    /// When a sighting that is held back has to be shown.
+    /// When a trace that is held back has to be shown.
     pub fn next_timer(&self) -> Option<Instant> {
-        Some(
-            self.unexplained
-                .iter()
-                .find(|it| it.sighting.is_some())?
-                .until,
-        )
+        Some(self.unexplained.iter().find(|it| it.trace.is_some())?.until)
     }
 
     pub fn handle_timer(&mut self, now: Instant) {
         let overdue = self.unexplained.iter_mut().take_while(|it| it.until <= now);
-        (self.sightings).extend(overdue.filter_map(|it| it.sighting.take()));
+        (self.traces).extend(overdue.filter_map(|it| it.trace.take()));
         (self.unexplained).retain(|it| now < it.until + COUNTED_WITHIN);
     }
 
@@ -155,27 +150,27 @@ impl Tally {
         }
     }
 
-    fn judge_miss(&mut self, now: Instant, query: &Answered, sighting: Option<Sighting>) {
+    fn judge_miss(&mut self, now: Instant, query: &Answered, trace: Option<QueryTrace>) {
         let is_known = self
             .names
             .peek(query.name)
             .is_some_and(|it| it.search_misses.get() > 0);
         if is_known || self.next_step(query.name).is_some() {
-            return self.explain(query.name, query.client, sighting);
+            return self.explain(query.name, query.client, trace);
         }
         if self.search.readings(query.name).next().is_none() {
-            return self.sightings.extend(sighting);
+            return self.traces.extend(trace);
         }
         if self.unexplained.len() == MAX_UNEXPLAINED {
-            self.sightings
-                .extend(self.unexplained.pop_front().and_then(|it| it.sighting));
+            self.traces
+                .extend(self.unexplained.pop_front().and_then(|it| it.trace));
         }
         let (name, client, until) = (query.name.into(), query.client, now + NEXT_STEP_WITHIN);
         self.unexplained.push_back(Unexplained {
             name,
             client,
             until,
-            sighting,
+            trace,
         });
     }
 
@@ -187,11 +182,11 @@ impl Tally {
             .position(|it| self.search.leads_to(&it.name, later))
             && let Some(miss) = self.unexplained.remove(index)
         {
-            self.explain(&miss.name, miss.client, miss.sighting);
+            self.explain(&miss.name, miss.client, miss.trace);
         }
     }
 
-    fn explain(&mut self, name: &[u8], client: IpAddr, sighting: Option<Sighting>) {
+    fn explain(&mut self, name: &[u8], client: IpAddr, trace: Option<QueryTrace>) {
         let explained = self
             .names
             .peek(name)
@@ -200,7 +195,7 @@ impl Tally {
         self.clients
             .peek(&client)
             .map(|counts| counts.explain_misses(1));
-        self.sightings.extend(sighting.map(|it| Sighting {
+        self.traces.extend(trace.map(|it| QueryTrace {
             is_search_miss: true,
             ..it
         }));
@@ -233,7 +228,7 @@ mod tests {
             took,
         };
         let code = ResponseCode::NXDomain;
-        let sighting = Sighting {
+        let trace = QueryTrace {
             client: (client, 1).into(),
             exchange: None,
             code,
@@ -242,20 +237,16 @@ mod tests {
             is_search_miss: false,
         };
 
-        tally.count(
-            start,
-            &answered(b"\x03api\x05local\0", code),
-            Some(sighting),
-        );
-        assert!(tally.sightings.is_empty());
+        tally.count(start, &answered(b"\x03api\x05local\0", code), Some(trace));
+        assert!(tally.traces.is_empty());
         tally.handle_timer(start + pause);
         tally.count(
             start + pause,
             &answered(b"\x03api\0", ResponseCode::NoError),
             None,
         );
-        assert_eq!((tally.sightings.len(), tally.search_misses.get()), (1, 1));
-        tally.sightings[0].is_search_miss
+        assert_eq!((tally.traces.len(), tally.search_misses.get()), (1, 1));
+        tally.traces[0].is_search_miss
     }
 
     #[test]

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::cluster::file;
-use crate::laws::settings_with;
-use crate::zone::{Change, Id, Scope, Standing, Zone};
+use crate::properties::settings_with;
+use crate::zone::{Change, Id, Scope, SyncState, Zone};
 
 /// With the Services `big`, of 1,000 pods, and `alias`, which leads to it.
 fn resolver() -> (Resolver, Arc<SharedZone>) {
@@ -34,7 +34,7 @@ fn resolver() -> (Resolver, Arc<SharedZone>) {
         &[Scope::All],
     )));
     zone.apply_all(store.take_changes());
-    zone.set_standing(&Scope::All, Standing::Current);
+    zone.set_sync_state(&Scope::All, SyncState::Current);
     let (random, metrics) = (StdRng::seed_from_u64(0), Arc::new(Metrics::new().unwrap()));
     (
         Resolver::new(
@@ -83,7 +83,7 @@ fn an_alias_to_a_large_service_is_built_once_and_outlives_other_changes() {
             .reply
     };
     let first = finished();
-    zone.apply(Id::new("n", "other"), Change::LetGo);
+    zone.apply(Id::new("n", "other"), Change::Drop);
     assert!(first.size() > 50_000 && Rc::ptr_eq(&first, &finished()));
 }
 

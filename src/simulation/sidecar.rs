@@ -14,8 +14,8 @@ use super::network::{self, Network, SocketEvent};
 use super::scenario::{ClusterEvent, Scenario, ms};
 use super::timeline::Timeline;
 use crate::config::Settings;
-use crate::laws::settings_with;
 use crate::metrics::Metrics;
+use crate::properties::settings_with;
 use crate::resolver::{Action, Client, Event, Fault, Handled, Report, Resolver, Ticket};
 use crate::routes::{Address, Protocol};
 

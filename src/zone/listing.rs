@@ -25,7 +25,7 @@ impl Zone {
                 let answers = match self.lookup(&name, wanted) {
                     Verdict::Own(sections)
                     | Verdict::Fallback(sections)
-                    | Verdict::Doubted(sections) => sections.answers,
+                    | Verdict::StaleSrv(sections) => sections.answers,
                     Verdict::Forward | Verdict::Wait | Verdict::Subscribe => Vec::new(),
                 };
                 answers

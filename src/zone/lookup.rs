@@ -7,7 +7,7 @@ use hickory_proto::rr::{Name, RData, RecordType};
 
 use super::labels::{is_wildcard, undashed};
 use super::subscriptions::Sight;
-use super::{Id, Kind, Scope, Service, Standing, Zone, labels_below};
+use super::{Id, Kind, Scope, Service, SyncState, Zone, labels_below};
 use crate::answer::{Found, Verdict, addresses_of_type, reversed_address};
 
 /// The version of the Kubernetes DNS specification that the records satisfy.
@@ -21,24 +21,24 @@ impl Zone {
                 return Verdict::Forward;
             };
             let found = Found::single(RData::PTR(PTR(target)), wanted, self.rules.ttl);
-            let standing = self.standing_of(&service.id);
-            return self.verdict(found, name, &name.trim_to(2), wanted, standing);
+            let sync_state = self.sync_state_of(&service.id);
+            return self.verdict(found, name, &name.trim_to(2), wanted, sync_state);
         }
         let Some(labels) = self.labels_below_domain(name) else {
             return Verdict::Forward;
         };
-        let (found, standing) = match labels.as_slice() {
+        let (found, sync_state) = match labels.as_slice() {
             [below @ .., service, namespace, "svc"] => {
                 let id = Id::new(namespace, service);
                 match self.sight(&id, below).0 {
                     Sight::Elsewhere => return Verdict::Forward,
                     Sight::Wanted => return Verdict::Subscribe,
-                    Sight::Watched(Standing::Awaited) if wanted == RecordType::SRV => {
+                    Sight::Watched(SyncState::Loading) if wanted == RecordType::SRV => {
                         return Verdict::Wait;
                     }
-                    Sight::Watched(standing) => (
-                        self.at_service(&id, below, wanted, standing),
-                        Some(standing),
+                    Sight::Watched(sync_state) => (
+                        self.at_service(&id, below, wanted, sync_state),
+                        Some(sync_state),
                     ),
                 }
             }
@@ -48,38 +48,40 @@ impl Zone {
                     let data = addresses_of_type(vec![address], wanted).collect();
                     (
                         Some(Found::records(data, self.rules.ttl)),
-                        self.standing_of(&service.id),
+                        self.sync_state_of(&service.id),
                     )
                 }
             },
             // A relay lists nothing, so the zone cannot tell which namespaces there are.
             [.., "svc"] if self.rules.on_demand => return Verdict::Forward,
             [namespace, "svc"] => {
-                let standing = self.standing(namespace).filter(|_| !is_wildcard(namespace));
-                let claimed = standing.is_some_and(|standing| self.claims_all(standing));
+                let sync_state = self
+                    .sync_state(namespace)
+                    .filter(|_| !is_wildcard(namespace));
+                let claimed = sync_state.is_some_and(|sync_state| self.claims_all(sync_state));
                 let found = match self.namespace_exists(namespace) {
                     true => self.no_data(),
                     false => Found::NoName,
                 };
-                (claimed.then_some(found), standing)
+                (claimed.then_some(found), sync_state)
             }
             ["svc"] => {
                 let all = self.scopes.iter().find(|(scope, _)| *scope == Scope::All);
-                let standing = all.map(|(_, standing)| *standing);
-                let claimed = standing.is_some_and(|standing| self.claims_all(standing));
-                (claimed.then(|| self.no_data()), standing)
+                let sync_state = all.map(|(_, sync_state)| *sync_state);
+                let claimed = sync_state.is_some_and(|sync_state| self.claims_all(sync_state));
+                (claimed.then(|| self.no_data()), sync_state)
             }
             ["dns-version"] if !self.scopes.is_empty() => {
                 let version = TXT::try_from(SCHEMA_VERSION.to_owned())
                     .ok()
                     .map(RData::TXT);
                 let found = version.map(|version| Found::single(version, wanted, self.rules.ttl));
-                (found, Some(Standing::Current))
+                (found, Some(SyncState::Current))
             }
             _ => return Verdict::Forward,
         };
         found.map_or(Verdict::Forward, |found| {
-            self.verdict(found, name, &self.rules.domain, wanted, standing)
+            self.verdict(found, name, &self.rules.domain, wanted, sync_state)
         })
     }
 
@@ -102,24 +104,22 @@ impl Zone {
         name: &Name,
         apex: &Name,
         wanted: RecordType,
-        standing: Option<Standing>,
+        sync_state: Option<SyncState>,
     ) -> Verdict {
         let sections = found.into_sections(name, apex, self.rules.ttl);
-        match standing {
+        match sync_state {
             _ if self.rules.prefer_upstream => Verdict::Fallback(sections),
-            Some(Standing::Current) => Verdict::Own(sections),
+            Some(SyncState::Current) => Verdict::Own(sections),
             // Cluster DNS has other SRV targets, and one odd answer dissolves a mesh.
-            Some(Standing::Doubted)
-                if wanted == RecordType::SRV && !sections.answers.is_empty() =>
-            {
-                Verdict::Doubted(sections)
+            Some(SyncState::Stale) if wanted == RecordType::SRV && !sections.answers.is_empty() => {
+                Verdict::StaleSrv(sections)
             }
             _ => Verdict::Fallback(sections),
         }
     }
 
-    fn claims_all(&self, standing: Standing) -> bool {
-        self.rules.authoritative && matches!(standing, Standing::Current | Standing::Doubted)
+    fn claims_all(&self, sync_state: SyncState) -> bool {
+        self.rules.authoritative && matches!(sync_state, SyncState::Current | SyncState::Stale)
     }
 
     fn no_data(&self) -> Found {
@@ -131,21 +131,21 @@ impl Zone {
         id: &Id,
         below: &[&str],
         wanted: RecordType,
-        standing: Standing,
+        sync_state: SyncState,
     ) -> Option<Found> {
         if let Some(service) = self.services.get(id) {
             return service.find(below, wanted, &self.rules, &self.here);
         }
         let mut labels = below.iter().copied().chain([id.name(), id.namespace()]);
-        (self.claims_all(standing) && !labels.any(is_wildcard)).then_some(Found::NoName)
+        (self.claims_all(sync_state) && !labels.any(is_wildcard)).then_some(Found::NoName)
     }
 
     fn namespace_exists(&self, namespace: &str) -> bool {
         let first = Id::new(namespace, "");
         let held = self.services.range(&first..).next().map(|(id, _)| id);
-        let let_go = self.let_go.range(&first..).next();
+        let dropped = self.dropped.range(&first..).next();
         held.into_iter()
-            .chain(let_go)
+            .chain(dropped)
             .any(|id| id.namespace() == namespace)
             || !self.scopes.iter().any(|(scope, _)| *scope == Scope::All)
     }

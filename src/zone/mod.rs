@@ -1,6 +1,6 @@
 //! The cluster's records, made on demand from slim Services and endpoints. No I/O happens here.
 
-mod basis;
+mod dependencies;
 mod grammar;
 mod labels;
 mod listing;
@@ -23,24 +23,24 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-pub(crate) use basis::Basis;
+pub(crate) use dependencies::Dependencies;
 pub(crate) use grammar::{Below, labels_below};
 pub(crate) use labels::{dashed, is_label, stands_for, undashed};
 pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
 pub(crate) use rules::Rules;
-pub(crate) use scope::{Scope, Standing};
+pub(crate) use scope::{Scope, SyncState};
 pub(crate) use service::{Objects, Service};
 pub(crate) use shared::SharedZone;
 pub(crate) use slice::{Port, Ports, Row, Slice, SliceBuilder};
-pub(crate) use subscriptions::{Coverage, Presence, Want};
+pub(crate) use subscriptions::{Coverage, Presence, WantedService};
 pub(crate) use topology::Location;
 
 /// What becomes of one Service.
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
-    Hold(Objects),
+    Load(Objects),
     /// It exists, but its names are cluster DNS's to answer.
-    LetGo,
+    Drop,
     Remove,
 }
 
@@ -49,14 +49,14 @@ pub(crate) struct Zone {
     pub rules: Rules,
     /// The location of the rules, with what has been learnt since.
     here: Location,
-    scopes: Vec<(Scope, Standing)>,
+    scopes: Vec<(Scope, SyncState)>,
     subscriptions: BTreeMap<Id, subscriptions::Subscription>,
     services: BTreeMap<Id, Arc<Service>>,
-    let_go: BTreeSet<Id>,
+    dropped: BTreeSet<Id>,
     /// Which Services mention an address, for PTR and `pod` names.
     by_address: BTreeSet<(u64, Id)>,
     endpoints: usize,
-    /// Changes are numbered, for [`Zone::basis`]. This is the last one to each Service.
+    /// Changes are numbered, for [`Zone::dependencies`]. This is the last one to each Service.
     revisions: BTreeMap<Id, u64>,
     last_change: u64,
     last_removal: u64,
@@ -67,7 +67,7 @@ pub(crate) struct Zone {
 struct Prepared {
     id: Id,
     held: Option<Arc<Service>>,
-    let_go: bool,
+    dropped: bool,
     /// The zone of an endpoint on podnamed's own node.
     own_zone: Option<Box<str>>,
     gained: Vec<u64>,
@@ -81,11 +81,11 @@ impl Zone {
             rules,
             scopes: scopes
                 .iter()
-                .map(|scope| (scope.clone(), Standing::Awaited))
+                .map(|scope| (scope.clone(), SyncState::Loading))
                 .collect(),
             subscriptions: BTreeMap::new(),
             services: BTreeMap::new(),
-            let_go: BTreeSet::new(),
+            dropped: BTreeSet::new(),
             by_address: BTreeSet::new(),
             endpoints: 0,
             revisions: BTreeMap::new(),
@@ -103,28 +103,28 @@ impl Zone {
         self.endpoints
     }
 
-    pub fn let_go_count(&self) -> usize {
-        self.let_go.len()
+    pub fn dropped_count(&self) -> usize {
+        self.dropped.len()
     }
 
-    pub fn is_let_go(&self, service: &Id) -> bool {
-        self.let_go.contains(service)
+    pub fn is_dropped(&self, service: &Id) -> bool {
+        self.dropped.contains(service)
     }
 
     /// Whether the Service is held or let go.
     pub fn knows_of(&self, service: &Id) -> bool {
-        self.services.contains_key(service) || self.is_let_go(service)
+        self.services.contains_key(service) || self.is_dropped(service)
     }
 
-    pub fn set_standing(&mut self, scope: &Scope, standing: Standing) {
+    pub fn set_sync_state(&mut self, scope: &Scope, sync_state: SyncState) {
         if let Some(subscription) = scope
             .service()
             .and_then(|it| self.subscriptions.get_mut(it))
         {
-            subscription.standing = standing;
+            subscription.sync_state = sync_state;
         }
         for (_, old) in self.scopes.iter_mut().filter(|(own, _)| own == scope) {
-            *old = standing;
+            *old = sync_state;
         }
     }
 
@@ -139,10 +139,10 @@ impl Zone {
 
     fn prepare(&self, id: Id, change: Change) -> Prepared {
         let old = self.services.get(&id).map(|old| &**old);
-        let let_go = matches!(change, Change::LetGo);
+        let dropped = matches!(change, Change::Drop);
         let held = match change {
-            Change::Hold(objects) => Some(Service::new(id.clone(), objects, &self.rules, old)),
-            Change::LetGo | Change::Remove => None,
+            Change::Load(objects) => Some(Service::new(id.clone(), objects, &self.rules, old)),
+            Change::Drop | Change::Remove => None,
         };
         let new = held.as_ref();
         let [came, went] = [(new, old), (old, new)].map(|(one, other)| {
@@ -166,7 +166,7 @@ impl Zone {
             lost: only_in(&went, &came, new),
             own_zone: own_zone(),
             held: held.map(Arc::new),
-            let_go,
+            dropped,
             id,
         }
     }
@@ -176,7 +176,7 @@ impl Zone {
         let Prepared {
             id,
             held,
-            let_go,
+            dropped,
             own_zone,
             gained,
             lost,
@@ -191,7 +191,7 @@ impl Zone {
             .extend(gained.into_iter().map(|address| (address, id.clone())));
         let old = self.services.remove(&id);
         self.endpoints -= old.as_ref().map_or(0, |old| old.len());
-        self.let_go.remove(&id);
+        self.dropped.remove(&id);
         self.last_change += 1;
         self.revisions.insert(id.clone(), self.last_change);
         match held {
@@ -199,7 +199,7 @@ impl Zone {
                 self.endpoints += service.len();
                 self.services.insert(id, service);
             }
-            None if let_go => _ = self.let_go.insert(id),
+            None if dropped => _ = self.dropped.insert(id),
             None => {
                 self.revisions.remove(&id);
                 self.last_removal = self.last_change;
@@ -208,12 +208,12 @@ impl Zone {
         old
     }
 
-    fn standing(&self, namespace: &str) -> Option<Standing> {
+    fn sync_state(&self, namespace: &str) -> Option<SyncState> {
         let scope = self
             .scopes
             .iter()
             .find(|(scope, _)| scope.contains(namespace));
-        scope.map(|(_, standing)| *standing)
+        scope.map(|(_, sync_state)| *sync_state)
     }
 
     fn services_at(&self, address: IpAddr) -> impl Iterator<Item = &Service> {

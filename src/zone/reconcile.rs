@@ -20,7 +20,7 @@ impl Zone {
         served: &Sections,
         upstream: &Sections,
     ) -> Option<Sections> {
-        let Verdict::Doubted(own) = self.lookup(name, RecordType::SRV) else {
+        let Verdict::StaleSrv(own) = self.lookup(name, RecordType::SRV) else {
             return None;
         };
         let [.., service, namespace, "svc"] = self.labels_below_domain(name)?[..] else {

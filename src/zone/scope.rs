@@ -30,7 +30,7 @@ impl Scope {
         }
     }
 
-    pub fn holds(&self, service: &Id) -> bool {
+    pub fn covers(&self, service: &Id) -> bool {
         self.service()
             .map_or_else(|| self.contains(service.namespace()), |own| own == service)
     }
@@ -51,12 +51,12 @@ impl fmt::Display for Scope {
 
 /// How far a scope's records can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum SyncState {
     /// The first list is not in yet: SRV questions wait for it.
-    Awaited,
+    Loading,
     Current,
     /// The watch has been down for a while: cluster DNS comes first, except for SRV.
-    Doubted,
+    Stale,
     /// Too old, or never listed: cluster DNS comes first.
     Expired,
 }

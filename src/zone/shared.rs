@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use hickory_proto::rr::{Name, RecordType};
 use parking_lot::RwLock;
 
-use super::{Change, Id, Scope, Standing, Want, Zone};
+use super::{Change, Id, Scope, SyncState, WantedService, Zone};
 use crate::panics::contain;
 
 pub(crate) struct SharedZone {
     zone: RwLock<Zone>,
     generation: AtomicU64,
-    wants: OnceLock<Box<dyn Fn(Want) -> bool + Send + Sync>>,
+    wants: OnceLock<Box<dyn Fn(WantedService) -> bool + Send + Sync>>,
 }
 
 impl SharedZone {
@@ -51,12 +51,12 @@ impl SharedZone {
         self.write(|zone| std::mem::replace(zone, copy));
     }
 
-    pub fn set_standing(&self, scope: &Scope, standing: Standing) {
-        self.write(|zone| zone.set_standing(scope, standing));
+    pub fn set_sync_state(&self, scope: &Scope, sync_state: SyncState) {
+        self.write(|zone| zone.set_sync_state(scope, sync_state));
     }
 
     /// `source` must not block. It returns whether it had room.
-    pub fn send_wants_to(&self, source: impl Fn(Want) -> bool + Send + Sync + 'static) {
+    pub fn send_wants_to(&self, source: impl Fn(WantedService) -> bool + Send + Sync + 'static) {
         _ = self.wants.set(Box::new(source));
     }
 

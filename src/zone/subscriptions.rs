@@ -7,18 +7,20 @@ use hickory_proto::rr::{Name, RecordType};
 use serde::{Deserialize, Serialize};
 
 use super::records::needs_endpoints;
-use super::{Id, Kind, Standing, Zone, is_label};
+use super::{Id, Kind, SyncState, Zone, is_label};
 
 /// What a relay has said about a Service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Presence {
-    Held,
+    #[serde(rename = "Held")]
+    Loaded,
     NoService,
     /// The namespace has no Service at all, which answers for every name in it.
     EmptyNamespace,
     /// The relay does not hold it, so it is cluster DNS's to answer.
     #[default]
-    NotHeld,
+    #[serde(rename = "NotHeld")]
+    NotLoaded,
 }
 
 /// How much the zone knows of one Service.
@@ -31,7 +33,7 @@ pub(crate) struct Coverage {
 
 /// A question has shown that the zone needs this from the relay.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Want {
+pub(crate) struct WantedService {
     pub service: Id,
     pub endpoints: bool,
     /// For an SRV question, to which cluster DNS would give other targets.
@@ -40,10 +42,10 @@ pub(crate) struct Want {
 
 #[derive(Clone, Debug)]
 pub(super) struct Subscription {
-    pub standing: Standing,
+    pub sync_state: SyncState,
     coverage: Coverage,
     revision: u64,
-    /// Whether a question has needed it since [`Zone::forget_questions`].
+    /// Whether a question has needed it since [`Zone::clear_asked_flags`].
     asked: Arc<AtomicBool>,
 }
 
@@ -51,7 +53,7 @@ pub(super) struct Subscription {
 #[derive(Debug)]
 pub(super) enum Sight {
     /// It has the Service, or would have it if it existed.
-    Watched(Standing),
+    Watched(SyncState),
     /// It must ask the relay first.
     Wanted,
     Elsewhere,
@@ -60,11 +62,12 @@ pub(super) enum Sight {
 impl Zone {
     /// `below` are the labels that precede the Service's own. The number changes with the sight.
     pub(super) fn sight(&self, service: &Id, below: &[&str]) -> (Sight, u64) {
-        let standing = (self.standing(service.namespace())).filter(|_| self.rules.selects(service));
-        match (standing, self.rules.on_demand) {
+        let sync_state =
+            (self.sync_state(service.namespace())).filter(|_| self.rules.selects(service));
+        match (sync_state, self.rules.on_demand) {
             (None, _) => (Sight::Elsewhere, 0),
-            (Some(_), false) if self.is_let_go(service) => (Sight::Elsewhere, 0),
-            (Some(standing), false) => (Sight::Watched(standing), 0),
+            (Some(_), false) if self.is_dropped(service) => (Sight::Elsewhere, 0),
+            (Some(sync_state), false) => (Sight::Watched(sync_state), 0),
             (Some(of_relay), true) => {
                 let subscription = self.subscription_for(service);
                 let sight = self.sight_through(subscription, of_relay, service, below);
@@ -74,12 +77,12 @@ impl Zone {
     }
 
     /// `None` if the question does not need the relay, or no longer does.
-    pub(super) fn want(&self, name: &Name, wanted: RecordType) -> Option<Want> {
+    pub(super) fn want(&self, name: &Name, wanted: RecordType) -> Option<WantedService> {
         let [below @ .., service, namespace, "svc"] = &self.labels_below_domain(name)?[..] else {
             return None;
         };
         let service = Id::new(namespace, service);
-        matches!(self.sight(&service, below).0, Sight::Wanted).then(|| Want {
+        matches!(self.sight(&service, below).0, Sight::Wanted).then(|| WantedService {
             endpoints: needs_endpoints(below),
             urgent: wanted == RecordType::SRV,
             service,
@@ -87,9 +90,9 @@ impl Zone {
     }
 
     /// The trust in a Service that is held.
-    pub(super) fn standing_of(&self, service: &Id) -> Option<Standing> {
-        let own = self.subscriptions.get(service).map(|it| it.standing);
-        own.or_else(|| self.standing(service.namespace()))
+    pub(super) fn sync_state_of(&self, service: &Id) -> Option<SyncState> {
+        let own = self.subscriptions.get(service).map(|it| it.sync_state);
+        own.or_else(|| self.sync_state(service.namespace()))
     }
 
     fn subscription_for(&self, service: &Id) -> Option<&Subscription> {
@@ -97,7 +100,7 @@ impl Zone {
             let from_first = self.subscriptions.range(Id::new(service.namespace(), "")..);
             (from_first.take_while(|(id, _)| id.namespace() == service.namespace()))
                 .map(|(_, subscription)| subscription)
-                .filter(|it| it.standing != Standing::Awaited)
+                .filter(|it| it.sync_state != SyncState::Loading)
                 .find(|it| it.coverage.presence == Presence::EmptyNamespace)
         };
         let subscription = self.subscriptions.get(service).or_else(for_namespace)?;
@@ -108,17 +111,19 @@ impl Zone {
     fn sight_through(
         &self,
         subscription: Option<&Subscription>,
-        of_relay: Standing,
+        of_relay: SyncState,
         id: &Id,
         below: &[&str],
     ) -> Sight {
         let endpoints = needs_endpoints(below);
-        let wanted_unless = |standing| match standing {
-            Standing::Awaited | Standing::Current => Sight::Wanted,
-            Standing::Doubted | Standing::Expired => Sight::Elsewhere,
+        let wanted_unless = |sync_state| match sync_state {
+            SyncState::Loading | SyncState::Current => Sight::Wanted,
+            SyncState::Stale | SyncState::Expired => Sight::Elsewhere,
         };
         let Some(&Subscription {
-            standing, coverage, ..
+            sync_state,
+            coverage,
+            ..
         }) = subscription
         else {
             return match is_label(id.name()) && is_label(id.namespace()) {
@@ -127,14 +132,14 @@ impl Zone {
             };
         };
         match (self.services.get(id), coverage.presence) {
-            _ if standing == Standing::Awaited => Sight::Wanted,
+            _ if sync_state == SyncState::Loading => Sight::Wanted,
             (Some(service), _) => match service.spec.kind {
-                Kind::ClusterIp(_) if endpoints && !coverage.endpoints => wanted_unless(standing),
-                _ => Sight::Watched(standing),
+                Kind::ClusterIp(_) if endpoints && !coverage.endpoints => wanted_unless(sync_state),
+                _ => Sight::Watched(sync_state),
             },
-            (None, _) if self.is_let_go(id) => Sight::Elsewhere,
-            (None, Presence::NoService | Presence::EmptyNamespace) => Sight::Watched(standing),
-            (None, Presence::Held | Presence::NotHeld) => Sight::Elsewhere,
+            (None, _) if self.is_dropped(id) => Sight::Elsewhere,
+            (None, Presence::NoService | Presence::EmptyNamespace) => Sight::Watched(sync_state),
+            (None, Presence::Loaded | Presence::NotLoaded) => Sight::Elsewhere,
         }
     }
 
@@ -142,7 +147,7 @@ impl Zone {
     pub fn set_coverage(&mut self, service: &Id, coverage: Coverage) {
         self.last_change += 1;
         let new = || Subscription {
-            standing: Standing::Awaited,
+            sync_state: SyncState::Loading,
             coverage,
             revision: 0,
             asked: Arc::new(true.into()),
@@ -162,7 +167,7 @@ impl Zone {
         (self.subscriptions.get(service)).is_some_and(|it| it.asked.load(Ordering::Relaxed))
     }
 
-    pub fn forget_questions(&mut self) {
+    pub fn clear_asked_flags(&mut self) {
         for subscription in self.subscriptions.values() {
             subscription.asked.store(false, Ordering::Relaxed);
         }

@@ -63,7 +63,7 @@ impl Relay {
             },
             (None, Presence::NoService) => Lead::NoRelayedService,
             (None, Presence::EmptyNamespace) => Lead::EmptyNamespace,
-            (None, Presence::NotHeld | Presence::Held) => Lead::NotRelayed { known: false },
+            (None, Presence::NotLoaded | Presence::Loaded) => Lead::NotRelayed { known: false },
         })
     }
 

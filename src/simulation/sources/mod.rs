@@ -17,11 +17,11 @@ use self::api_server::{ApiServer, Etcd, SERVICES};
 use self::replica::Replica;
 use crate::answer::Verdict;
 use crate::cluster::catalog::Catalog;
-use crate::laws::settings_with;
 use crate::metrics::Metrics;
+use crate::properties::settings_with;
 use crate::relay::follower::{Follower, Trouble};
 use crate::relay::hub::SubscriberId;
-use crate::zone::{Id, Scope, Want};
+use crate::zone::{Id, Scope, WantedService};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -65,7 +65,7 @@ impl World {
     }
 
     fn want(&mut self, service: &str) {
-        let want = Want {
+        let want = WantedService {
             service: Id::new("shop", service),
             endpoints: false,
             urgent: false,

@@ -10,8 +10,8 @@ use super::api_server::{ApiServer, FEEDS};
 use crate::cluster::api::Failure;
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::progress::{Progress, SETTLED, Step};
-use crate::laws::settings_with;
 use crate::metrics::Metrics;
+use crate::properties::settings_with;
 use crate::relay::hub::Hub;
 use crate::zone::Scope;
 

@@ -2,11 +2,11 @@
 
 mod api;
 mod files;
-#[cfg(test)]
-mod properties;
 mod queries;
 mod relay;
 mod replies;
+#[cfg(test)]
+mod tests;
 
 pub use api::api_reply;
 pub use files::{objects, settings};

@@ -241,7 +241,7 @@ proptest! {
         prop_assert!(bounded.endpoint_count() <= limit);
         for whole in unbounded.services() {
             let held = bounded.services().find(|held| held.id == whole.id);
-            prop_assert!(held.map_or(bounded.is_let_go(&whole.id), |held| held.len() == whole.len()));
+            prop_assert!(held.map_or(bounded.is_dropped(&whole.id), |held| held.len() == whole.len()));
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::cluster::file;
 use crate::metrics::Metrics;
 use crate::resolver::{Action, Budget, Client, Event, Order, Report, Resolver};
 use crate::wire::Query;
-use crate::zone::{Change, Id, Scope, SharedZone, Standing, Zone};
+use crate::zone::{Change, Id, Scope, SharedZone, SyncState, Zone};
 
 const OBJECTS: &str = include_str!("../../tests/data/objects.yaml");
 const UPSTREAM_TTL: u32 = 3;
@@ -95,7 +95,7 @@ impl Twins {
         let mut store = file::parse(OBJECTS, &settings[0].selection.or(Scope::All), 1000).unwrap();
         let services = Vec::from_iter(store.take_changes());
         zone.apply_all(services.clone());
-        zone.set_standing(&Scope::All, Standing::Current);
+        zone.set_sync_state(&Scope::All, SyncState::Current);
         let resolvers = settings.map(|settings| {
             let (random, metrics) = (StdRng::seed_from_u64(0), Arc::new(Metrics::new().unwrap()));
             Resolver::new(
@@ -121,8 +121,8 @@ impl Twins {
         let dice = foldhash::quality::FixedState::default().hash_one(self.steps);
         self.now += Duration::from_millis(dice % 1500);
         match (dice >> 32) % 24 {
-            0 => self.zone.set_standing(&Scope::All, Standing::Expired),
-            1 | 2 => self.zone.set_standing(&Scope::All, Standing::Current),
+            0 => self.zone.set_sync_state(&Scope::All, SyncState::Expired),
+            1 | 2 => self.zone.set_sync_state(&Scope::All, SyncState::Current),
             3 | 4 => self.zone.apply_all(self.services.clone()),
             5 => {
                 let some = self.services.iter().skip(dice as usize % 2).step_by(2);

@@ -10,7 +10,7 @@ use crate::config::zone_file::Reader;
 use crate::config::{self, Given, ResolvConf, Settings};
 use crate::input;
 use crate::names::{Hosts, Overrides};
-use crate::zone::{Rules, Scope, Standing, Zone};
+use crate::zone::{Rules, Scope, SyncState, Zone};
 
 /// Any bytes are taken or refused as settings, as hosts, as a zone and as a resolv.conf, without a panic.
 pub fn settings(bytes: &[u8]) {
@@ -90,7 +90,7 @@ pub fn objects(text: &str) {
 
 pub(super) fn zone_of(store: &mut Store, rules: &Rules) -> Zone {
     let mut zone = Zone::new(rules.clone(), &[Scope::All]);
-    zone.set_standing(&Scope::All, Standing::Current);
+    zone.set_sync_state(&Scope::All, SyncState::Current);
     for (id, change) in store.take_changes() {
         zone.apply(id, change);
     }

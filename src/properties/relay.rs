@@ -11,7 +11,7 @@ use crate::metrics::Metrics;
 use crate::relay::follower::Follower;
 use crate::relay::http::{Head, Part, RequestReader};
 use crate::relay::hub::Hub;
-use crate::zone::{Scope, Want};
+use crate::zone::{Scope, WantedService};
 
 fn catalog(variable: (&str, &str), metrics: &Arc<Metrics>, now: Instant) -> Catalog {
     Catalog::new(
@@ -28,7 +28,7 @@ fn sidecar(metrics: &Arc<Metrics>, now: Instant) -> (Follower, Catalog) {
     let mut follower = Follower::new(&catalog, metrics.clone(), now);
     follower.connected(&catalog, now);
     for service in ["shop/web", "shop/api"] {
-        let want = Want {
+        let want = WantedService {
             service: service.parse().unwrap(),
             endpoints: false,
             urgent: false,

@@ -13,7 +13,7 @@ use crate::metrics::{Source, code_name};
 use crate::wire::{Age, Edits, Limit, Reply};
 
 #[derive(Debug)]
-pub(crate) struct Sighting {
+pub(crate) struct QueryTrace {
     pub client: SocketAddr,
     /// `None` for a message that was refused for its form.
     pub(super) exchange: Option<(Rc<Question>, Rc<Reply>)>,
@@ -24,7 +24,7 @@ pub(crate) struct Sighting {
     pub is_search_miss: bool,
 }
 
-impl Sighting {
+impl QueryTrace {
     pub fn question(&self) -> Option<(&Name, RecordType)> {
         let (question, _) = self.exchange.as_ref()?;
         Some((&question.name, question.query.record_type()))
