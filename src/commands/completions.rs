@@ -3,7 +3,8 @@
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 
-use super::{Error, print};
+use super::error::Error;
+use super::output::print;
 
 pub(super) fn command() -> Command {
     Command::new("completions")
@@ -16,10 +17,10 @@ pub(super) fn command() -> Command {
         .after_help("Example:\n  source <(podnamed completions bash)")
 }
 
-pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
+pub(super) fn run(matches: &ArgMatches, mut podnamed: Command) -> Result<(), Error> {
     let mut script = Vec::new();
     if let Some(&shell) = matches.get_one::<Shell>("SHELL") {
-        clap_complete::generate(shell, &mut super::command(), "podnamed", &mut script);
+        clap_complete::generate(shell, &mut podnamed, "podnamed", &mut script);
     }
     print(|out| out.write_all(&script))
 }

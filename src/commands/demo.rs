@@ -5,7 +5,8 @@ use std::net::{SocketAddr, UdpSocket};
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RecordType};
 
-use super::{Error, print};
+use super::error::Error;
+use super::output::print;
 use crate::config::{Settings, reachable};
 use crate::zone::Scope;
 

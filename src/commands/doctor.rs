@@ -2,7 +2,10 @@
 
 use clap::{Arg, ArgMatches, Command};
 
-use super::{Error, block_on, print, with_settings};
+use super::error::Error;
+use super::flags::with_settings;
+use super::output::print;
+use super::runtime::block_on;
 use crate::config::Given;
 use crate::doctor::{self, Subject};
 

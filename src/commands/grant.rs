@@ -8,7 +8,9 @@ use hyper::header::CONTENT_TYPE;
 use hyper::{Method, Request};
 use serde_json::{Value, json};
 
-use super::{Error, block_on, print};
+use super::error::Error;
+use super::output::print;
+use super::runtime::block_on;
 use crate::cluster::{Access, causes};
 use crate::config::parse;
 

@@ -4,11 +4,14 @@ mod check;
 mod completions;
 mod demo;
 mod doctor;
+mod error;
+mod flags;
 mod grant;
 mod inject;
+mod output;
 mod ready;
 mod records;
-mod running;
+mod runtime;
 mod serve;
 mod setup;
 mod tap;
@@ -20,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::Command;
 
-use crate::config::{self, SETTINGS, Setting};
+use self::error::Error;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,38 +35,6 @@ Examples:
   kubectl exec web-0 -c podnamed -- /podnamed top
 
 The exit status is 0 on success, 2 for a wrong setting or input, and 1 for any other failure.";
-
-const PRECEDENCE: &str = "\
-Each setting is also an environment variable, such as PODNAMED_CLUSTER_DOMAIN, and a key of the
---config file, such as cluster-domain. A flag overrides a pod annotation, which overrides a
-variable, which overrides the file. An ADDR is IP, IP:PORT or [IPv6]:PORT.";
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    /// A wrong setting or input.
-    #[error("{0}")]
-    Usage(String),
-    #[error("{0}")]
-    Failure(String),
-}
-
-impl From<config::Error> for Error {
-    fn from(error: config::Error) -> Self {
-        Self::Usage(error.0)
-    }
-}
-
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::Failure(error.to_string())
-    }
-}
-
-impl From<prometheus::Error> for Error {
-    fn from(error: prometheus::Error) -> Self {
-        Self::Failure(error.to_string())
-    }
-}
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
@@ -79,7 +50,7 @@ pub fn run() -> ExitCode {
         Some(("doctor", matches)) => doctor::run(matches),
         Some(("top", matches)) => top::run(matches),
         Some(("tap", matches)) => tap::run(matches),
-        Some(("completions", matches)) => completions::run(matches),
+        Some(("completions", matches)) => completions::run(matches, command()),
         _ => Err(Error::Usage("name a command; --help lists them".into())),
     };
     let Err(error) = outcome else {
@@ -110,32 +81,4 @@ fn command() -> Command {
         .subcommand(top::command())
         .subcommand(tap::command())
         .subcommand(completions::command())
-}
-
-/// Adds the flags of `serve`.
-fn with_settings(command: Command) -> Command {
-    command
-        .args(SETTINGS.iter().map(Setting::flag))
-        .after_help(PRECEDENCE)
-}
-
-/// Runs `work` on this thread, which is the only one that its tasks see.
-fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(4)
-        .build_local(tokio::runtime::LocalOptions::default())?;
-    let outcome = runtime.block_on(work);
-    // A look-up of the API server's name may still be blocking a thread.
-    runtime.shutdown_background();
-    outcome
-}
-
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

@@ -2,7 +2,8 @@
 
 use clap::{ArgMatches, Command};
 
-use super::{Error, with_settings};
+use super::error::Error;
+use super::flags::with_settings;
 use crate::admin;
 use crate::config::{Given, Settings};
 

@@ -3,8 +3,11 @@
 use clap::{ArgMatches, Command};
 use hickory_proto::rr::{RData, Record, RecordType};
 
+use super::error::Error;
+use super::flags::with_settings;
+use super::output::print;
+use super::runtime::block_on;
 use super::setup::Setup;
-use super::{Error, block_on, print, with_settings};
 use crate::cluster::api::Failure;
 use crate::cluster::{Cluster, role};
 use crate::config::Source;

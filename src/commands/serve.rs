@@ -14,8 +14,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 use tracing::info;
 
+use super::demo;
+use super::error::Error;
+use super::flags::with_settings;
+use super::runtime::block_on;
 use super::setup::Setup;
-use super::{Error, block_on, demo, with_settings};
 use crate::admin::Admin;
 use crate::cluster::Cluster;
 use crate::config::{Reloader, Settings, Source};

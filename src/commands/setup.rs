@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::ArgMatches;
 use tracing::warn;
 
-use super::Error;
+use super::error::Error;
 use crate::config::{Given, Settings};
 use crate::logging::{self, Logger};
 use crate::metrics::Metrics;

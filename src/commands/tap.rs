@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use hickory_proto::rr::Name;
 
-use super::running::{Output, admin_address, printable, with_admin};
-use super::{Error, print};
+use super::error::Error;
+use super::flags::{admin_address, with_admin};
+use super::output::{Output, print, printable};
 use crate::config::parse;
 use crate::control::{self, TapMessage};
 use crate::listen::{Filter, Line};

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 
-use super::running::{Output, admin_address, printable, with_admin};
-use super::{Error, print};
+use super::error::Error;
+use super::flags::{admin_address, with_admin};
+use super::output::{Output, print, printable};
 use crate::control::{self, Request};
 use crate::resolver::{Row, Summary};
 
@@ -52,17 +53,17 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let options =
         Options::from_arg_matches(matches).map_err(|error| Error::Usage(error.to_string()))?;
     let admin = admin_address(matches)?;
-    let mut is_read = true;
-    while is_read {
+    let mut has_reader = true;
+    while has_reader {
         let mut summary: Summary = control::ask(admin, &Request::Top).map_err(Error::Failure)?;
         options.arrange(&mut summary.names);
         options.arrange(&mut summary.clients);
-        is_read = false;
+        has_reader = false;
         print(|out| {
             options.write(&summary, out)?;
-            out.flush().map(|()| is_read = options.watch)
+            out.flush().map(|()| has_reader = options.watch)
         })?;
-        if is_read {
+        if has_reader {
             std::thread::sleep(REFRESH);
         }
     }

@@ -10,7 +10,10 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
-use super::{Error, block_on, inject, with_settings};
+use super::error::Error;
+use super::flags::with_settings;
+use super::inject;
+use super::runtime::block_on;
 use crate::config::{Given, parse};
 use crate::inject::{NOT_FOR_SIDECARS, Options, Resources, Wiring};
 use crate::listen::bind_tcp;

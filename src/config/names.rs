@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use hickory_proto::rr::Name;
 
-use super::{Error, Given, hosts_file, parse, zone_file};
+use super::error::Error;
+use super::raw::Given;
+use super::{hosts_file, parse, zone_file};
 use crate::names::{MAX_CHAIN, Overrides, Rule, as_written};
 
 /// Also returns the zone files that were read.

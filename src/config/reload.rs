@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 
 use tracing::{info, warn};
 
-use super::{Error, Given, Settings, file, hosts_file, parse};
+use super::error::Error;
+use super::raw::Given;
+use super::settings::Settings;
+use super::table::SETTINGS;
+use super::{file, hosts_file, parse};
 use crate::input::{self, ChangedFile};
 
 pub(crate) struct Reloader {
@@ -64,7 +68,7 @@ impl Reloader {
                 warn!(why, "ignoring an annotation");
             }
         }
-        for setting in super::SETTINGS.iter().filter(|setting| !setting.reloads) {
+        for setting in SETTINGS.iter().filter(|setting| !setting.reloads) {
             let items = |settings: &Settings| {
                 settings
                     .given

@@ -1,4 +1,4 @@
-//! Where the Services come from, and which of them are held.
+//! Where the Services come from, and which of them are watched.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -6,7 +6,10 @@ use std::path::PathBuf;
 
 use hickory_proto::rr::Name;
 
-use super::{Error, Given, parse};
+use super::error::Error;
+use super::parse;
+use super::raw::Given;
+use super::table::{Setting, Shape};
 use crate::zone::Scope;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,8 +56,8 @@ const CONFLICTS: &[(&str, &[&str], &str)] = &[
 ];
 
 pub(super) fn refuse_conflicts(given: &Given) -> Result<(), Error> {
-    let is_set = |key: &str| match super::Setting::named(key).map(|setting| setting.shape) {
-        Some(super::Shape::Switch) => given.one(key, parse::switch),
+    let is_set = |key: &str| match Setting::named(key).map(|setting| setting.shape) {
+        Some(Shape::Switch) => given.one(key, parse::switch),
         _ => Ok(given.get(key).is_some()),
     };
     for (key, others, why) in CONFLICTS {

@@ -1,5 +1,5 @@
 //! Every setting, once. Flags, variables, keys of the file and `--help` all come from here, and
-//! `crate::generated` makes the chart's schema and the docs' tables of it.
+//! the chart's schema and the docs' tables are generated from it.
 
 use clap::{Arg, ArgAction};
 
@@ -37,9 +37,12 @@ pub(crate) struct Setting {
     /// What the docs say after `help`, in Markdown.
     #[cfg_attr(not(test), expect(dead_code))]
     pub more: &'static str,
-    /// Those that take it. None does where the chart sets it, or it names a file.
+    /// The parts of the chart whose `settings` accept it. Empty if the chart sets it itself, or if
+    /// it names a file.
     #[cfg_attr(not(test), expect(dead_code))]
     pub parts: &'static [Part],
+    /// Why a pod's annotation may not set it, if it may not.
+    no_annotation: Option<&'static str>,
 }
 
 const fn switch(key: &'static str, help: &'static str) -> Setting {
@@ -59,6 +62,7 @@ const fn single(key: &'static str, value_name: &'static str, help: &'static str)
         reloads: false,
         more: "",
         parts: Part::ALL,
+        no_annotation: None,
     }
 }
 
@@ -72,17 +76,21 @@ const fn list(key: &'static str, value_name: &'static str, help: &'static str) -
 const PRIVATE_RANGES: &str = "127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, \
     169.254.0.0/16, 100.64.0.0/10, ::1/128, fc00::/7, fe80::/10";
 
+const OPENS_ACCESS: &str = "it decides who can reach podnamed";
+const CHOOSES_SOURCE: &str = "it decides whether podnamed needs credentials";
+const NEEDS_MEMORY: &str = "the memory limit depends on it";
+
 #[rustfmt::skip]
 pub(crate) static SETTINGS: &[Setting] = &[
     single("config", "FILE", "A YAML file of settings").not_in_chart(),
     single("annotations", "FILE", "A downward API file of the pod's annotations; each annotation podnamed/KEY gives the setting KEY")
         .not_in_chart().more("See [annotations](#annotations)."),
     list("listen", "ADDR", "Where to serve DNS, over UDP and TCP").or("127.0.0.1:53")
-        .not_in_chart().more("`[::]` accepts IPv4 too."),
+        .not_an_annotation(OPENS_ACCESS).not_in_chart().more("`[::]` accepts IPv4 too."),
     single("admin", "ADDR", "Where to serve /metrics, /healthz and /readyz").or("[::]:9153")
-        .not_in_chart().more("See [metrics](metrics.md)."),
+        .not_an_annotation(OPENS_ACCESS).not_in_chart().more("See [metrics](metrics.md)."),
     list("allow", "CIDR", "The clients that may send queries; others get REFUSED").or(PRIVATE_RANGES)
-        .only_in(&[Shared, Node]).more("A list replaces the default. Pods on some clouds have public addresses."),
+        .not_an_annotation(OPENS_ACCESS).only_in(&[Shared, Node]).more("A list replaces the default. Pods on some clouds have public addresses."),
     list("upstream", "ADDR", "The DNS servers to forward queries to, in order of preference; write tcp://ADDR for TCP and tls://ADDR#NAME for TLS [default: the nameservers of --resolv-conf]")
         .reloads().more("The port of [TLS](limits.md#tcp-and-tls) defaults to 853. A link-local address names its interface, as in `fe80::53%eth1`. podnamed's own address is left out of the default."),
     list("route", "SUFFIX=ADDR", "Forward the queries for this domain to another server; the longest matching suffix wins").reloads(),
@@ -104,16 +112,17 @@ pub(crate) static SETTINGS: &[Setting] = &[
         .not_in_chart().more("`~/.kube/config` is used only when named."),
     single("objects", "FILE", "Read Services and EndpointSlices from a YAML or JSON file, instead of watching a cluster").not_in_chart(),
     switch("demo", "Serve a built-in example cluster on 127.0.0.1:1053")
-        .not_in_chart().more("The admin port then listens only on loopback."),
+        .not_an_annotation(CHOOSES_SOURCE).not_in_chart().more("The admin port then listens only on loopback."),
     single("watch-from", "HOST:PORT", "Get Services from a podnamed that runs with --relay, instead of from the API server; this needs no credentials")
-        .only_in(&[Node, Injection]).more("podnamed subscribes to each Service at that [relay](relay.md) when it is first looked up. The port defaults to 9154."),
+        .not_an_annotation(CHOOSES_SOURCE).only_in(&[Node, Injection]).more("podnamed subscribes to each Service at that [relay](relay.md) when it is first looked up. The port defaults to 9154."),
     single("relay", "ADDR", "Act as a relay: on this address, pass the watched Services on to podnameds that run with --watch-from")
-        .not_in_chart().more("It serves the clients in `--allow`. The port defaults to 9154."),
+        .not_an_annotation(OPENS_ACCESS).not_in_chart().more("It serves the clients in `--allow`. The port defaults to 9154."),
     single("relay-memory", "SIZE", "The most memory that a relay may use for the podnameds that connect to it").or("256Mi")
-        .only_in(&[Shared]).more("See [its limits](relay.md#limits)."),
+        .not_an_annotation(NEEDS_MEMORY).only_in(&[Shared]).more("See [its limits](relay.md#limits)."),
     single("behind", "NAMESPACE/NAME", "The Service that sends queries to this pod; /readyz fails if that Service is also an upstream, since queries would loop")
-        .not_in_chart().more("The Service must be one that podnamed watches."),
-    switch("no-watch", "Watch no Services; only forward and cache").only_in(&[Injection]),
+        .not_an_annotation("it is for a podnamed that runs behind a Service").not_in_chart().more("The Service must be one that podnamed watches."),
+    switch("no-watch", "Watch no Services; only forward and cache").only_in(&[Injection])
+        .not_an_annotation(CHOOSES_SOURCE),
     single("cluster-domain", "NAME", "The cluster's domain [default: taken from the search list in --resolv-conf, or else cluster.local]"),
     single("endpoint-names", "ip|pod", "How SRV and PTR records name a pod that has no hostname: by its IP address or by its pod name").or("ip")
         .more("See [endpoints and their names](records.md#endpoints-and-their-names)."),
@@ -134,14 +143,15 @@ pub(crate) static SETTINGS: &[Setting] = &[
     single("sync-timeout", "DURATION|never", "At start-up, how long /readyz and SRV queries wait for podnamed to load the Services").or("5s"),
     single("max-stale", "DURATION", "How long to go on serving an expired answer while the upstream fails, and the last known SRV records while the watch is down").or("1h"),
     single("max-endpoints", "N", "The most endpoints to keep in memory; beyond that, podnamed drops the largest Services and forwards their names").or("200000")
-        .more("It also sets [a limit in bytes](limits.md#limits)."),
+        .not_an_annotation(NEEDS_MEMORY).more("It also sets [a limit in bytes](limits.md#limits)."),
     single("state-dir", "DIR", "Save the watched Services in this directory, so that podnamed can answer after a restart even if the API server is down").not_in_chart(),
     single("resolv-conf", "FILE", "The file that the default upstreams and the search list are read from").or("/etc/resolv.conf").not_in_chart(),
     single("write-resolv-conf", "FILE", "Write a copy of --resolv-conf with podnamed as its nameserver")
         .not_in_chart().more("It needs a listener on port 53."),
     switch("fallback-nameserver", "List cluster DNS after podnamed in the pod's resolv.conf, so that look-ups work while podnamed is down")
         .only_in(&[Injection]).more("See [what clients make of it](clients.md#a-fallback-nameserver)."),
-    single("cache-size", "SIZE", "The most memory that the cache may use; 0 turns the cache off").or("2Mi"),
+    single("cache-size", "SIZE", "The most memory that the cache may use; 0 turns the cache off").or("2Mi")
+        .not_an_annotation(NEEDS_MEMORY),
     single("drain", "DURATION", "After SIGTERM, how long to go on answering queries while /readyz fails").or("0s").only_in(&[Injection]),
     single("log-format", "text|json", "The format of the log; the variable RUST_LOG sets its level").or("text"),
     switch("log-queries", "Log every query; --log-queries=failures logs only those that fail")
@@ -149,6 +159,7 @@ pub(crate) static SETTINGS: &[Setting] = &[
 ];
 
 pub(super) const VARIABLE_PREFIX: &str = "PODNAMED_";
+pub(crate) const ANNOTATION_PREFIX: &str = "podnamed/";
 
 impl Setting {
     const fn or(self, default: &'static str) -> Self {
@@ -177,6 +188,20 @@ impl Setting {
         self.only_in(&[])
     }
 
+    const fn not_an_annotation(self, why: &'static str) -> Self {
+        Self {
+            no_annotation: Some(why),
+            ..self
+        }
+    }
+
+    pub fn why_not_an_annotation(&self) -> Option<&'static str> {
+        match self.names_a_path() {
+            true => Some("it names a file"),
+            false => self.no_annotation,
+        }
+    }
+
     pub fn named(key: &str) -> Option<&'static Self> {
         SETTINGS.iter().find(|setting| setting.key == key)
     }
@@ -191,7 +216,7 @@ impl Setting {
         nearest.filter(|setting| likeness(setting) > 0.85)
     }
 
-    pub(super) fn names_a_path(&self) -> bool {
+    fn names_a_path(&self) -> bool {
         self.value_name.ends_with("FILE") || self.value_name == "DIR"
     }
 

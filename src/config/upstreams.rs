@@ -7,7 +7,10 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use socket2::{Domain, Socket, Type};
 
-use super::{Error, Given, ResolvConf, parse};
+use super::error::Error;
+use super::parse;
+use super::raw::Given;
+use super::resolv_conf::ResolvConf;
 use crate::input::{self, MIB};
 use crate::routes::{Address, Protocol, RouteTable};
 

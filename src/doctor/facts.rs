@@ -9,10 +9,23 @@ use hickory_proto::rr::{Name, RecordType};
 use super::objects::{ServiceSpec, Slice};
 use super::search::Reading;
 use crate::config::ResolvConf;
-use crate::control::{Reason, Watch};
+use crate::control::{Reason, Status, Watch};
 use crate::routes::Address;
 use crate::wire;
 use crate::zone::Scope;
+
+/// Where doctor's idea of the server's settings comes from.
+#[derive(Debug)]
+pub(crate) enum Origin {
+    Server(SocketAddr, Box<Status>),
+    /// From doctor's own flags and variables.
+    Own {
+        /// How many servers fit them.
+        servers: usize,
+        /// Why one that was asked did not answer.
+        refusal: Option<String>,
+    },
+}
 
 pub(super) struct Setup {
     /// The resolv.conf of the pod's other containers.

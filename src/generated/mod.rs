@@ -8,13 +8,6 @@ mod tables;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::config::Part;
-
-/// Its key in the chart's values.
-fn name(part: &Part) -> String {
-    format!("{part:?}").to_lowercase()
-}
-
 fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
 }

@@ -8,6 +8,11 @@ const LABEL: &str = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
 const OCTET: &str = "(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])";
 const IPV6: &str = "[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F.:]*(%[^],#]+)?";
 
+/// A part's key in the chart's values.
+pub(super) fn part_key(part: &Part) -> String {
+    format!("{part:?}").to_lowercase()
+}
+
 pub(super) fn of_chart(values: &Value) -> Value {
     let mut properties = of_value("", values)["properties"].take();
     properties["global"] =
@@ -69,7 +74,7 @@ fn of_value(key: &str, default: &Value) -> Value {
 }
 
 fn of_group(group: &str, fields: &Map<String, Value>) -> Value {
-    let part = Part::ALL.iter().find(|part| super::name(part) == group);
+    let part = Part::ALL.iter().find(|part| part_key(part) == group);
     let mut schema = closed(fields.iter().map(|(key, default)| {
         let schema = match (key.as_str(), part) {
             ("settings", Some(part)) => of_settings(part),

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::config::{Part, SETTINGS, Setting, Shape, annotations};
+use super::schema::part_key;
+use crate::config::{Part, SETTINGS, Setting, Shape};
 
 pub(super) fn options() -> String {
     let row = |setting: &Setting| {
@@ -18,7 +19,7 @@ pub(super) fn options() -> String {
         };
         let meaning = format!("{}. {}", plain(help), setting.more);
         let mark = |is_so: bool| if is_so { "yes" } else { "" };
-        let as_annotation = mark(annotations::refusal(setting).is_none());
+        let as_annotation = mark(setting.why_not_an_annotation().is_none());
         line(&[
             &option,
             &default,
@@ -39,7 +40,7 @@ pub(super) fn parts() -> String {
     let row = |parts: &[Part]| {
         let settings = SETTINGS.iter().filter(|setting| setting.parts == parts);
         line(&[
-            &words(parts.iter().map(super::name)),
+            &words(parts.iter().map(part_key)),
             &words(settings.map(|it| it.key)),
         ])
     };

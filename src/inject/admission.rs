@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Options, Refusal, inject};
+use super::manifest::inject;
+use super::options::Options;
+use super::outcome::Refusal;
 
 /// The pod's annotations and spec, with the sidecar. Whatever grants it needs are the chart's business.
 pub(crate) fn admit(pod: &Value, namespace: &str, options: &Options) -> Result<Value, Refusal> {

@@ -4,10 +4,12 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
+use super::options::Options;
+use super::outcome::Notes;
 use super::resources::mebibytes;
 use super::tree::{get, is_empty, list};
-use super::workload::path;
-use super::{Notes, Options, Workload, sidecar, undo};
+use super::workload::{Workload, path};
+use super::{sidecar, undo};
 
 /// For a pod template that is about to get the sidecar.
 pub(super) fn on_resources(

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::admission::admit;
 use super::obstacles::MESH_CONTAINERS;
-use super::{Options, Watch, Wiring, admit, resources, sidecar};
+use super::options::{Options, Watch, Wiring};
+use super::{resources, sidecar};
 use crate::config::Setting;
 
 /// What `manifests/chart/generated/sidecar.json` holds.

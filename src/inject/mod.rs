@@ -1,16 +1,22 @@
 //! Adds the sidecar to the workloads of a manifest, or takes it out.
+//!
+//! `manifest` finds each `workload`, and `pod` edits its pod templates with the container from
+//! `sidecar`. `undo` records how to take that back. `stream`, `patch` and `layout` write the result
+//! into the user's YAML so that its comments stay.
 
 mod admission;
 mod advice;
 #[cfg(test)]
 pub(crate) mod chart;
+mod dns_config;
 mod layout;
+mod manifest;
 mod obstacles;
 mod options;
+mod outcome;
 mod patch;
 mod pod;
 mod rbac;
-mod resolver;
 mod resources;
 mod sidecar;
 mod stream;
@@ -22,204 +28,8 @@ mod undo;
 mod workload;
 mod yaml;
 
-use std::collections::BTreeSet;
-
-use serde_json::Value;
-
 pub(crate) use admission::admit;
-pub(crate) use options::{NOT_FOR_SIDECARS, Options, Watch, Wiring};
+pub(crate) use manifest::{inject, remove};
+pub(crate) use options::{NOT_FOR_SIDECARS, Options, Wiring};
+pub(crate) use outcome::{Outcome, Refusal};
 pub(crate) use resources::Resources;
-use stream::Stream;
-use workload::{Key, Workload};
-
-const NAMESPACE: &str = "/metadata/namespace";
-
-#[derive(Debug)]
-pub(crate) struct Outcome {
-    pub manifest: String,
-    pub notes: Notes,
-}
-
-/// What the user should know about the result, each thing once.
-#[derive(Debug, Default)]
-pub(crate) struct Notes(Vec<String>);
-
-impl Notes {
-    fn add(&mut self, note: impl Into<String>) {
-        self.0.push(note.into());
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &String> {
-        let mut seen = BTreeSet::new();
-        self.0.iter().filter(move |note| seen.insert(*note))
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("{0}")]
-    Unreadable(String),
-    #[error("{workload}: {reason}")]
-    Workload { workload: String, reason: String },
-    /// One of the pod's `podnamed/` annotations is wrong.
-    #[error("{workload}: {reason}")]
-    Annotation { workload: String, reason: String },
-    /// Try again with [`Options::cluster_dns`].
-    #[error("the dns-config wiring needs the address of cluster DNS")]
-    NoUpstream,
-}
-
-/// Gives every workload the sidecar, in place of any that an earlier pass gave it.
-pub(crate) fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refusal> {
-    rewrite(manifest, |workload, object, notes| {
-        advice::on_other_containers(workload, notes);
-        let old = take_sidecars_out(workload, object, notes)?;
-        // It may have lost the namespace that an earlier pass gave it.
-        let mut workload = Workload::of(object).unwrap_or_else(|| workload.clone());
-        workload.place(options, notes);
-        let (mut grants, mut has_sidecar) = (Vec::new(), false);
-        for at in &workload.templates.whole {
-            let template = workload.template(object, at)?;
-            if let Some(more) = add_sidecar(&workload, template, options, notes)? {
-                rbac::merge(&mut grants, more);
-                has_sidecar = true;
-            }
-        }
-        if has_sidecar && workload.needs_namespace {
-            *tree::entry(object, NAMESPACE) = workload.home.clone().into();
-        }
-        if has_sidecar && old.is_none() {
-            advice::on_adding(&workload, notes);
-        }
-        rbac::note_surplus(&workload, &old.unwrap_or_default(), &grants, notes);
-        Ok(grants)
-    })
-}
-
-/// Restores every workload that [`inject`] has changed.
-pub(crate) fn remove(manifest: &str) -> Result<Outcome, Refusal> {
-    rewrite(manifest, |workload, object, notes| {
-        match take_sidecars_out(workload, object, notes)? {
-            Some(grants) => rbac::note_surplus(workload, &grants, &[], notes),
-            None => notes.add(format!("{workload} has no injected sidecar")),
-        }
-        for at in &workload.templates.whole {
-            advice::on_leftovers(workload, tree::get(object, at), notes);
-        }
-        Ok(Vec::new())
-    })
-}
-
-/// Returns the grants that go with the sidecar, unless the template goes without.
-fn add_sidecar(
-    workload: &Workload,
-    template: &mut Value,
-    options: &Options,
-    notes: &mut Notes,
-) -> Result<Option<Vec<Value>>, Refusal> {
-    if workload.opts_out(template) {
-        notes.add(format!(
-            "{workload} gets no sidecar, because its podnamed/inject opts out"
-        ));
-        return Ok(None);
-    }
-    let options = (options.annotated(&template["metadata"]["annotations"])).map_err(|reason| {
-        let workload = workload.to_string();
-        Refusal::Annotation { workload, reason }
-    })?;
-    let watch = options.watch.clone();
-    pod::add_sidecar(workload, template, options, notes)?;
-    let grants = rbac::grants(workload, template, &watch, workload.home.as_deref(), notes);
-    grants.map(Some).map_err(|reason| workload.refusal(reason))
-}
-
-/// Returns the grants that went with the sidecars, if there was one.
-fn take_sidecars_out(
-    workload: &Workload,
-    object: &mut Value,
-    notes: &mut Notes,
-) -> Result<Option<Vec<Value>>, Refusal> {
-    let mut all = None;
-    for at in &workload.templates.whole {
-        let template = workload.template(object, at)?;
-        let (watch, added_namespace) =
-            (sidecar::watch_of(template), undo::added_namespace(template));
-        if !undo::restore(template).map_err(|reason| workload.refusal(reason))? {
-            continue;
-        }
-        advice::on_replacing(workload, notes);
-        let home = workload.earlier_home(&watch);
-        let grants = rbac::grants(workload, template, &watch, home, &mut Notes::default());
-        rbac::merge(all.get_or_insert_default(), grants.unwrap_or_default());
-        if added_namespace.is_some()
-            && added_namespace == workload.key.namespace
-            && !workload.is_live
-        {
-            tree::take(object, NAMESPACE);
-        }
-    }
-    Ok(all)
-}
-
-/// Lets `edit` change each workload and name the objects that go with it.
-fn rewrite(
-    manifest: &str,
-    mut edit: impl FnMut(&Workload, &mut Value, &mut Notes) -> Result<Vec<Value>, Refusal>,
-) -> Result<Outcome, Refusal> {
-    let mut stream = Stream::read(manifest).map_err(Refusal::Unreadable)?;
-    let mut notes = Notes::default();
-    let mut seen = BTreeSet::new();
-    for object in stream.objects() {
-        match Workload::of(object) {
-            Some(workload) if workload.controller.is_none() => _ = seen.insert(workload.key),
-            _ => {}
-        }
-    }
-    if seen.is_empty() {
-        notes.add("the manifest contains no workload to change");
-    }
-    let is_outdated = |object: &Value| {
-        rbac::grantee(object).is_some_and(|key: Key| {
-            // Helm and Kustomize may have given the workload's namespace to only one of the two.
-            seen.contains(&key)
-                || seen.contains(&Key {
-                    namespace: None,
-                    ..key
-                })
-        })
-    };
-
-    stream.replace_each(|mut object| {
-        if is_outdated(&object) {
-            return Ok(Vec::new());
-        }
-        let Some(workload) = Workload::of(&object) else {
-            return Ok(vec![object]);
-        };
-        if let Some(controller) = &workload.controller {
-            notes.add(format!(
-                "{workload} is left to its controller, {controller}"
-            ));
-            return Ok(vec![object]);
-        }
-        let (before, said) = (object.clone(), notes.0.len());
-        let companions = match edit(&workload, &mut object, &mut notes) {
-            // What inject only takes for a pod template must not hold up the rest of the manifest.
-            Err(Refusal::Workload {
-                workload: name,
-                reason,
-            }) if workload.templates.are_guessed && !workload.has_sidecar(&before) => {
-                notes.0.truncate(said);
-                notes.add(format!("{name} is left as it is, since {reason}"));
-                return Ok(vec![before]);
-            }
-            outcome => outcome?,
-        };
-        if object != before {
-            workload.prepare_for_apply(&mut object, &mut notes);
-        }
-        Ok([object].into_iter().chain(companions).collect())
-    })?;
-    let manifest = stream.write().map_err(Refusal::Unreadable)?;
-    Ok(Outcome { manifest, notes })
-}

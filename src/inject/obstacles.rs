@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use super::options::{Options, Wiring};
+use super::sidecar;
 use super::tree::{get, list, text};
 use super::undo::{self, SYSCTLS};
-use super::{Options, Wiring, sidecar};
 
 /// A label or annotation of a service mesh, with the values that turn the mesh on (none: any).
 const MESH_MARKS: [(&str, &[&str]); 7] = [

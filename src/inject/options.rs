@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Resources;
-use super::sidecar::FILES_DIR;
-use crate::config::{Error, Given, SETTINGS, Settings, Source, annotations, parse, reachable};
+use super::resources::Resources;
+use crate::config::{
+    ANNOTATION_PREFIX, Error, Given, SETTINGS, Settings, Source, annotations, parse, reachable,
+};
 use crate::input::{self, MIB};
 use crate::zone::Scope;
 
@@ -26,6 +27,9 @@ pub(crate) const NOT_FOR_SIDECARS: &[(&str, &str)] = &[
 
 /// The settings whose files the sidecar can take from a ConfigMap.
 const FROM_CONFIG_MAP: [&str; 2] = ["hosts-file", "zone-file"];
+
+/// Where the sidecar mounts that ConfigMap.
+pub(super) const FILES_DIR: &str = "/etc/podnamed-files";
 
 /// The files that are read here, and that the sidecar has no use for under that name.
 const READ_HERE: [&str; 3] = ["config", "kubeconfig", "upstream-ca"];
@@ -191,7 +195,7 @@ impl Options {
     pub(super) fn annotated(&self, annotations: &Value) -> Result<Self, String> {
         let mut own = Vec::new();
         for (name, value) in annotations.as_object().into_iter().flatten() {
-            match (name.strip_prefix(annotations::PREFIX), value.as_str()) {
+            match (name.strip_prefix(ANNOTATION_PREFIX), value.as_str()) {
                 (None, _) => {}
                 (_, None) => {
                     let name = name.escape_debug();
@@ -208,7 +212,8 @@ impl Options {
         if own.is_empty() {
             return Ok(options);
         }
-        let settings = annotations::apply(self.given.clone(), own).map_err(|error| error.0)?;
+        let settings =
+            Settings::with_annotations(self.given.clone(), own).map_err(|error| error.0)?;
         if let Some(why) = settings.ignored_annotations.first() {
             return Err(why.clone());
         }

@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::options::{Options, Wiring};
+use super::outcome::{Notes, Refusal};
 use super::tree::{append, entry, get, list};
 use super::undo::{self, ANNOTATIONS, SAFE_TO_EVICT, SYSCTLS};
-use super::{Notes, Options, Refusal, Wiring, Workload, advice, obstacles, resolver, sidecar};
+use super::workload::Workload;
+use super::{advice, dns_config, obstacles, sidecar};
 
 pub(super) fn add_sidecar(
     workload: &Workload,
@@ -15,7 +18,7 @@ pub(super) fn add_sidecar(
     obstacles::check(template, &options).map_err(|reason| workload.refusal(reason))?;
     let before = template.clone();
 
-    let upstreams = resolver::wire(workload, template, &options, notes)?;
+    let upstreams = dns_config::wire(workload, template, &options, notes)?;
     // A pod's own nameservers may have replaced the only upstream over TLS.
     let servers = [upstreams.as_deref(), options.variable("PODNAMED_ROUTE")];
     if !servers

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::options::Watch;
+use super::outcome::Notes;
 use super::tree::{append, is_empty, list, text};
-use super::{Key, Notes, Watch, Workload};
+use super::workload::{Key, Workload};
 use crate::cluster::role;
 
 /// The annotation that says whose grant an object is: `[NAMESPACE/]KIND/NAME`.

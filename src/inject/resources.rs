@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use crate::config::annotations::PREFIX;
+use crate::config::ANNOTATION_PREFIX;
 
 const MIB: u64 = 1 << 20;
 const DEFAULT_MILLICORES: u64 = 10;
@@ -57,8 +57,8 @@ impl Resources {
 
     /// The same, with what a pod's annotations ask for in their place.
     pub(super) fn annotated(self, annotations: &Value) -> Result<Self, String> {
-        let find = |key: &str| annotations[format!("{PREFIX}{key}")].as_str();
-        let own = Self::parse(&format!("the annotation {PREFIX}"), find)?;
+        let find = |key: &str| annotations[format!("{ANNOTATION_PREFIX}{key}")].as_str();
+        let own = Self::parse(&format!("the annotation {ANNOTATION_PREFIX}"), find)?;
         Ok(Self {
             cpu: own.cpu.or(self.cpu),
             memory: own.memory.or(self.memory),

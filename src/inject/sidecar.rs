@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::options::{FILES_DIR, Options, Watch, Wiring};
 use super::tree::{get, list, text};
-use super::{Options, Watch, Wiring};
-use crate::config::{annotations, parse};
+use crate::config::{ANNOTATION_PREFIX, parse};
 
 pub(super) const NAME: &str = "podnamed";
 pub(super) const DEFAULT_IMAGE: &str = concat!("podnamed:", env!("CARGO_PKG_VERSION"));
@@ -24,7 +24,6 @@ const ANNOTATIONS_VOLUME: &str = "podnamed-annotations";
 const FILES_VOLUME: &str = "podnamed-config-map";
 pub(super) const VOLUMES: [&str; 4] =
     [STATE_VOLUME, TOKEN_VOLUME, ANNOTATIONS_VOLUME, FILES_VOLUME];
-pub(super) const FILES_DIR: &str = "/etc/podnamed-files";
 const ANNOTATIONS_DIR: &str = "/etc/podnamed";
 const CERTIFICATES_FILE: &str = "upstream-ca.pem";
 const STATE_DIR: &str = "/var/lib/podnamed";
@@ -160,7 +159,7 @@ pub(super) fn watch_of(template: &Value) -> Watch {
     let setting = |key: &str| {
         let name = format!("PODNAMED_{}", key.to_uppercase().replace('-', "_"));
         let mut env = own.clone().flat_map(|container| list(container, "/env"));
-        let annotation = &template["metadata"]["annotations"][annotations::PREFIX.to_owned() + key];
+        let annotation = &template["metadata"]["annotations"][ANNOTATION_PREFIX.to_owned() + key];
         (annotation.as_str()).or_else(|| text(env.find(|entry| entry["name"] == name)?, "/value"))
     };
     let is_on = |key| setting(key).is_some_and(|value| parse::switch(value) == Ok(true));

@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value};
 
+use super::options::Wiring;
+use super::sidecar;
 use super::tree::{entry, get, is_empty, list, remove_items, take};
-use super::{Wiring, sidecar};
 
 /// The annotation that marks an injected pod.
 pub(super) const WIRING: &str = "podnamed/wiring";

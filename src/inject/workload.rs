@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::options::{Options, Watch, Wiring};
+use super::outcome::{Notes, Refusal};
 use super::templates::{self, Templates};
 use super::tree::{get, list, take, text};
-use super::{Notes, Options, Refusal, Watch, Wiring, undo};
+use super::undo;
 
 const OPT_OUT: &str = "podnamed/inject";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

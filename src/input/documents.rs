@@ -2,7 +2,7 @@
 
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Error;
+use super::error::Error;
 use super::yaml::{Documents, Fault, MAX_ALIASED_NODES, MAX_DEPTH};
 
 /// A namespace may be called `no` or `007`, and a file of objects need not put that in quotes.

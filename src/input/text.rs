@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::{Error, MIB};
+use super::error::Error;
+
+pub(crate) const MIB: u64 = 1 << 20;
 
 /// A file of at most `limit` bytes, as text with `\n` for every line end.
 pub(crate) fn read(path: &Path, limit: u64) -> Result<String, Error> {

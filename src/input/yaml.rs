@@ -7,7 +7,7 @@ use serde_saphyr::granit_parser::{
     Event, Marker, Options, Parser, ScalarStyle, Span, StrInput, Tag,
 };
 
-use super::Error;
+use super::error::Error;
 use super::scalar::Scalar;
 
 pub(super) const MAX_DEPTH: usize = 64;

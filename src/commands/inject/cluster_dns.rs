@@ -8,7 +8,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::cluster::{Access, causes};
-use crate::commands::{Error, block_on};
+use crate::commands::error::Error;
+use crate::commands::runtime::block_on;
 
 const API_TIMEOUT: Duration = Duration::from_secs(10);
 

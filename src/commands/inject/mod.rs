@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use self::cluster_dns::Cluster;
-use super::{Error, print, with_settings};
+use super::error::Error;
+use super::flags::with_settings;
+use super::output::print;
 use crate::config::{Given, parse};
 use crate::inject::{self, NOT_FOR_SIDECARS, Options, Outcome, Refusal, Resources, Wiring};
 use crate::input::{self, MIB};

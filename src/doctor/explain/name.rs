@@ -3,7 +3,8 @@
 use hickory_proto::rr::RecordType;
 
 use super::service::Service;
-use super::{is_stem, mesh, nearby, nearest, reasons, some_of};
+use super::suggestions::{is_stem, nearest, some_of};
+use super::{mesh, nearby, reasons};
 use crate::doctor::facts::{Lead, Lookup, NameFacts, has_records};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::doctor::search::{Below, Reading, Subject};

@@ -1,35 +1,10 @@
 //! Why a name for a zone or a node gives no pods, or pods from elsewhere.
 
-use std::collections::BTreeSet;
-
 use super::service::Service;
-use super::some_of;
 use crate::doctor::objects::Endpoint;
 use crate::doctor::report::{Problem, Status};
 use crate::doctor::search::Below;
 use crate::zone::Location;
-
-pub(super) fn empty_zone(service: &Service, zone: &str) -> Option<Problem> {
-    let zones = zones_of(service.listed());
-    if zones.iter().any(|own| own.eq_ignore_ascii_case(zone)) {
-        return None;
-    }
-    let fix = match zones.is_empty() {
-        true => {
-            "none of its endpoints has a zone: give the nodes the label topology.kubernetes.io/zone"
-                .into()
-        }
-        false => format!(
-            "it has ready pods in {}: name one of those, or run a pod in {zone}",
-            some_of(&zones)
-        ),
-    };
-    let message = format!(
-        "the Service {} has no ready pod in the zone {zone}",
-        service.reading
-    );
-    Some(Problem::new("no-pod-in-zone", message, fix))
-}
 
 /// For a name that resolves, as these do even when no pod is near.
 pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Status)> {
@@ -54,8 +29,8 @@ pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Sta
                 ))
             })
         }
-        (Below::PreferredZone(zone), ..) => empty_zone(service, zone).map(note),
-        (Below::SameZone, _, Some(zone)) => empty_zone(service, zone).map(note),
+        (Below::PreferredZone(zone), ..) => service.empty_zone(zone).map(note),
+        (Below::SameZone, _, Some(zone)) => service.empty_zone(zone).map(note),
         (Below::SameZone, Some(node), None) => Some(note(Problem::new(
             "no-pod-in-zone",
             format!(
@@ -66,9 +41,4 @@ pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Sta
         ))),
         _ => None,
     }
-}
-
-fn zones_of<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> Vec<&'a str> {
-    let zones = endpoints.filter_map(|endpoint| endpoint.zone.as_deref());
-    BTreeSet::from_iter(zones).into_iter().collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{nearby, nearest, some_of};
+use super::suggestions::{nearest, some_of};
 use crate::doctor::facts::Lead;
 use crate::doctor::objects::{Endpoint, ServiceSpec, Slice};
 use crate::doctor::report::{Problem, Status};
@@ -46,7 +46,7 @@ impl<'a> Service<'a> {
             }
             Below::OnlyZone(zone) => (self.no_pod())
                 .or_else(|| self.none_ready())
-                .or_else(|| nearby::empty_zone(self, zone)),
+                .or_else(|| self.empty_zone(zone)),
             Below::Protocol(_) => None,
             Below::Pod(label) => self.no_pod().or_else(|| self.pod(label)),
             Below::Port { name, protocol } => (self.port(name, protocol))
@@ -187,6 +187,28 @@ impl<'a> Service<'a> {
         })
     }
 
+    pub fn empty_zone(&self, zone: &str) -> Option<Problem> {
+        let zones = zones_of(self.listed());
+        if zones.iter().any(|own| own.eq_ignore_ascii_case(zone)) {
+            return None;
+        }
+        let fix = match zones.is_empty() {
+        true => {
+            "none of its endpoints has a zone: give the nodes the label topology.kubernetes.io/zone"
+                .into()
+        }
+        false => format!(
+            "it has ready pods in {}: name one of those, or run a pod in {zone}",
+            some_of(&zones)
+        ),
+    };
+        let message = format!(
+            "the Service {} has no ready pod in the zone {zone}",
+            self.reading
+        );
+        Some(Problem::new("no-pod-in-zone", message, fix))
+    }
+
     fn pod_names(&self) -> Vec<String> {
         let names = self
             .endpoints()
@@ -281,4 +303,9 @@ impl<'a> Service<'a> {
             )
         })
     }
+}
+
+fn zones_of<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> Vec<&'a str> {
+    let zones = endpoints.filter_map(|endpoint| endpoint.zone.as_deref());
+    BTreeSet::from_iter(zones).into_iter().collect()
 }

@@ -8,8 +8,7 @@ use super::wiring;
 use crate::cluster::role;
 use crate::config::{RelayAddress, Settings, Source};
 use crate::control::Watch;
-use crate::doctor::Origin;
-use crate::doctor::facts::{Access, Outcome, RelayFault, Setup, Upstream};
+use crate::doctor::facts::{Access, Origin, Outcome, RelayFault, Setup, Upstream};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::zone::Scope;
 

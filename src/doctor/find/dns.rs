@@ -12,7 +12,7 @@ use crate::transport::stream::Connector;
 use crate::transport::stub;
 
 /// Longer than podnamed takes to give up on silent upstreams.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn ask(
     connector: &Connector,
@@ -20,9 +20,9 @@ pub(super) async fn ask(
     name: &Name,
     kind: RecordType,
 ) -> Outcome {
-    match timeout(PATIENCE, exchange(connector, server, name, kind)).await {
+    match timeout(TIMEOUT, exchange(connector, server, name, kind)).await {
         Ok(outcome) => outcome.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("silent for {} s", PATIENCE.as_secs())),
+        Err(_) => Err(format!("silent for {} s", TIMEOUT.as_secs())),
     }
 }
 

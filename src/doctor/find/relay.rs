@@ -1,5 +1,7 @@
 //! Reads one Service from a relay, as `curl` would.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -7,7 +9,6 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::PATIENCE;
 use crate::cluster::framing::MAX_OBJECT_BYTES;
 use crate::config::{RelayAddress, Settings};
 use crate::doctor::facts::{Lead, RelayFault};
@@ -15,6 +16,8 @@ use crate::doctor::objects::{Object, ServiceSpec, Slice};
 use crate::relay::Locator;
 use crate::relay::protocol::PATH;
 use crate::zone::Presence;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Relay(Mutex<Locator>);
 
@@ -69,8 +72,8 @@ impl Relay {
 
     async fn get(&self, namespace: &str, service: &str) -> Result<Reply, RelayFault> {
         let request = format!("GET {PATH}?service={namespace}/{service} HTTP/1.0\r\n\r\n");
-        let silent = RelayFault::Unreachable(format!("silent for {} s", PATIENCE.as_secs()));
-        (timeout(PATIENCE, self.exchange(&request)).await).unwrap_or(Err(silent))
+        let silent = RelayFault::Unreachable(format!("silent for {} s", TIMEOUT.as_secs()));
+        (timeout(TIMEOUT, self.exchange(&request)).await).unwrap_or(Err(silent))
     }
 
     async fn exchange(&self, request: &str) -> Result<Reply, RelayFault> {

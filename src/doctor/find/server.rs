@@ -4,19 +4,7 @@ use std::net::SocketAddr;
 
 use crate::config::{Error, Given, Settings, Source, parse};
 use crate::control::{self, Request, Status};
-
-/// Where doctor's idea of the server's settings comes from.
-#[derive(Debug)]
-pub(crate) enum Origin {
-    Server(SocketAddr, Box<Status>),
-    /// From doctor's own flags and variables.
-    Own {
-        /// How many servers fit them.
-        servers: usize,
-        /// Why one that was asked did not answer.
-        refusal: Option<String>,
-    },
-}
+use crate::doctor::facts::Origin;
 
 /// The running server's settings, if exactly one has whichever addresses doctor was given.
 pub(crate) fn settings(own: Given) -> Result<(Settings, Origin), Error> {

@@ -1,6 +1,7 @@
 //! Reads Services and EndpointSlices from where podnamed does, with no more than its Role allows.
 
 use std::slice;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use kube::Client;
@@ -8,7 +9,6 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::PATIENCE;
 use super::relay::Relay;
 use crate::cluster::api::{Failure, Feed};
 use crate::cluster::{self, DEMO, Resource, file};
@@ -18,6 +18,8 @@ use crate::doctor::objects::Object;
 use crate::doctor::search::Reading;
 use crate::input;
 use crate::zone::{Scope, is_label};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(in crate::doctor) struct Objects {
     selection: Selection,
@@ -69,7 +71,7 @@ impl Objects {
                 .scopes
                 .iter()
                 .map(|scope| try_requests(client, scope));
-            patiently(try_join_all(scopes)).await
+            with_timeout(try_join_all(scopes)).await
         };
         Some(tries.await)
     }
@@ -152,7 +154,7 @@ impl Objects {
                     service.map_or(&[], slice::from_ref),
                 );
                 feeds.retain(|feed| feed.resource == resource);
-                patiently(list_all(client.as_ref()?, &feeds)).await
+                with_timeout(list_all(client.as_ref()?, &feeds)).await
             }
             Backend::File(objects) => {
                 let [services, slices] = objects.as_ref()?;
@@ -180,8 +182,8 @@ impl Objects {
     }
 }
 
-async fn patiently<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, String> {
-    timeout(PATIENCE, work)
+async fn with_timeout<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, String> {
+    timeout(TIMEOUT, work)
         .await
         .unwrap_or(Err(Failure::Silent))
         .map_err(|failure| failure.to_string())

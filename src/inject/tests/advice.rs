@@ -1,7 +1,8 @@
 //! What the user is told beside the manifest.
 
 use super::{deployment, injected, notes};
-use crate::inject::{Options, Resources, Watch, Wiring, inject, remove};
+use crate::inject::options::Watch;
+use crate::inject::{Options, Resources, Wiring, inject, remove};
 
 fn said(manifest: &str, options: &Options) -> String {
     notes(&inject(manifest, options).unwrap())

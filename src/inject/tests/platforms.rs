@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{annotated, assert_refused, deployment, notes, template};
+use crate::inject::options::Watch;
 use crate::inject::undo::SAFE_TO_EVICT;
-use crate::inject::{Options, Resources, Watch, Wiring, inject};
+use crate::inject::{Options, Resources, Wiring, inject};
 
 fn sidecar(manifest: &str, options: &Options) -> Value {
     template(manifest, options)["spec"]["initContainers"][0].take()

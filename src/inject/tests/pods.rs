@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{deployment, injected, notes, objects};
-use crate::inject::{Options, Watch, Wiring, inject, remove};
+use crate::inject::options::Watch;
+use crate::inject::{Options, Wiring, inject, remove};
 
 fn pod(spec: &str, options: &Options) -> Value {
     let manifest = inject(&deployment(spec), options).unwrap().manifest;

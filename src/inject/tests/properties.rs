@@ -8,9 +8,10 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::objects;
+use crate::inject::options::Watch;
 use crate::inject::tree::entry;
 use crate::inject::undo::SAFE_TO_EVICT;
-use crate::inject::{Options, Watch, Wiring, inject, remove};
+use crate::inject::{Options, Wiring, inject, remove};
 
 /// Text that YAML is apt to take for something else.
 fn awkward_text() -> impl Strategy<Value = String> {

@@ -1,7 +1,8 @@
 //! What cannot work is refused with the way out.
 
 use super::{assert_refused, deployment, injected};
-use crate::inject::{Options, Watch, Wiring, remove};
+use crate::inject::options::Watch;
+use crate::inject::{Options, Wiring, remove};
 
 #[test]
 fn pods_that_no_wiring_suits() {

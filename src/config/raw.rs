@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use clap::ArgMatches;
 
-use super::table::{SETTINGS, Setting, Shape, VARIABLE_PREFIX};
-use super::{Error, annotations, file, parse};
+use super::error::Error;
+use super::table::{ANNOTATION_PREFIX, SETTINGS, Setting, Shape, VARIABLE_PREFIX};
+use super::{file, parse};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Origin {
@@ -16,7 +17,7 @@ pub(crate) enum Origin {
     Variable,
     File(PathBuf),
     Default,
-    /// Worked out from the surroundings, which the text names.
+    /// Worked out by podnamed. The text says from what.
     Derived(String),
 }
 
@@ -29,7 +30,7 @@ pub(crate) struct Value {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Given {
     values: BTreeMap<&'static str, Value>,
-    /// Variables that look like settings and are none.
+    /// Variables that begin with `PODNAMED_` but are not settings.
     pub strays: Vec<String>,
 }
 
@@ -99,7 +100,7 @@ impl Given {
         Ok(self)
     }
 
-    /// Takes a pod's annotation, which only a flag comes before.
+    /// Sets a value from a pod's annotation, unless a flag has set it.
     pub(super) fn annotate(
         &mut self,
         setting: &'static Setting,
@@ -114,7 +115,7 @@ impl Given {
         self.values.remove(key).map(|value| value.items)
     }
 
-    /// The same values as the variables of a sidecar, which its pod's annotations come before.
+    /// The same values as a sidecar gets them: as variables, which its pod's annotations override.
     pub fn as_variables(&self) -> Self {
         let mut given = self.clone();
         for value in given.values.values_mut() {
@@ -138,7 +139,7 @@ impl Given {
         self
     }
 
-    /// Fills a setting that the user left open.
+    /// Sets a value unless the user has set one.
     pub(crate) fn derive(
         &mut self,
         key: &'static str,
@@ -149,7 +150,7 @@ impl Given {
         self.values.entry(key).or_insert(Value { items, origin });
     }
 
-    /// Takes a value unless one of higher precedence is there.
+    /// Sources call this in order of precedence, so the first value stays.
     fn offer(
         &mut self,
         setting: &'static Setting,
@@ -233,7 +234,7 @@ impl Given {
             Setting::named(key),
         ) {
             (Some(Origin::Flag), _) => format!("the flag --{key}"),
-            (Some(Origin::Annotation), _) => format!("the annotation {}{key}", annotations::PREFIX),
+            (Some(Origin::Annotation), _) => format!("the annotation {}{key}", ANNOTATION_PREFIX),
             (Some(Origin::Variable), Some(setting)) => {
                 format!("the variable {}", setting.variable())
             }

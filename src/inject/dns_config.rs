@@ -4,9 +4,12 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
+use super::options::{Options, Wiring};
+use super::outcome::{Notes, Refusal};
+use super::sidecar;
 use super::tree::{append, entry, list, remove_items};
 use super::undo::{DNS_CONFIG, DNS_POLICY, NAMESERVERS, OPTIONS, SEARCHES};
-use super::{Notes, Options, Refusal, Wiring, Workload, sidecar};
+use super::workload::Workload;
 use crate::config::{ResolvConf, parse};
 
 /// The API server's limits on a search list.

@@ -1,0 +1,32 @@
+//! The flags that several commands have.
+
+use std::net::SocketAddr;
+
+use clap::{ArgMatches, Command};
+
+use super::error::Error;
+use crate::config::{Given, SETTINGS, Setting, Settings};
+
+const PRECEDENCE: &str = "\
+Each setting is also an environment variable, such as PODNAMED_CLUSTER_DOMAIN, and a key of the
+--config file, such as cluster-domain. A flag overrides a pod annotation, which overrides a
+variable, which overrides the file. An ADDR is IP, IP:PORT or [IPv6]:PORT.";
+
+/// Adds the flags of `serve`.
+pub(super) fn with_settings(command: Command) -> Command {
+    command
+        .args(SETTINGS.iter().map(Setting::flag))
+        .after_help(PRECEDENCE)
+}
+
+/// Adds the flags that choose which running server to ask.
+pub(super) fn with_admin(command: Command) -> Command {
+    let relevant = SETTINGS
+        .iter()
+        .filter(|setting| ["admin", "config"].contains(&setting.key));
+    command.args(relevant.map(Setting::flag))
+}
+
+pub(super) fn admin_address(matches: &ArgMatches) -> Result<SocketAddr, Error> {
+    Ok(Settings::admin_address(Given::from_process(matches)?)?)
+}

@@ -1,0 +1,27 @@
+//! Printing to standard output.
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+
+use super::error::Error;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Output {
+    Text,
+    Json,
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
+pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Records come from the network, and must not drive the terminal.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

@@ -1,0 +1,68 @@
+//! The addresses that podnamed listens on, checked against each other.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use super::error::Error;
+use super::parse;
+use super::raw::Given;
+
+/// Where a client on this host reaches a listener.
+pub(crate) fn reachable(listener: SocketAddr) -> SocketAddr {
+    let ip: IpAddr = match listener.ip() {
+        // `[::]` takes IPv4 too, which works even where IPv6 is turned off.
+        ip if ip == Ipv4Addr::UNSPECIFIED || ip == Ipv6Addr::UNSPECIFIED => {
+            Ipv4Addr::LOCALHOST.into()
+        }
+        ip => ip,
+    };
+    SocketAddr::new(ip, listener.port())
+}
+
+pub(super) fn admin(given: &Given) -> Result<SocketAddr, Error> {
+    given.one("admin", |text| {
+        parse::socket_address(text, parse::ADMIN_PORT)
+    })
+}
+
+pub(super) fn relay(given: &Given) -> Result<Option<SocketAddr>, Error> {
+    given.optional("relay", |text| {
+        parse::socket_address(text, parse::RELAY_PORT)
+    })
+}
+
+pub(super) fn dns(given: &Given) -> Result<Vec<SocketAddr>, Error> {
+    let listen = given.list("listen", |text| {
+        parse::socket_address(text, parse::DNS_PORT)
+    })?;
+    let clash = |a: &SocketAddr, b: &SocketAddr| {
+        let wildcard = a.ip().is_unspecified() || b.ip().is_unspecified();
+        a.port() != 0 && a.port() == b.port() && (a == b || wildcard && a.is_ipv4() == b.is_ipv4())
+    };
+    let admin = admin(given)?;
+    for (index, listener) in listen.iter().enumerate() {
+        if listen[..index]
+            .iter()
+            .any(|earlier| clash(earlier, listener))
+        {
+            return Err(given.refuse(
+                "listen",
+                format!("{listener} overlaps with an earlier address; remove one"),
+            ));
+        }
+        if clash(&admin, listener) {
+            return Err(given.refuse(
+                "admin",
+                format!("DNS listens on {listener}; choose another port"),
+            ));
+        }
+    }
+    if let Some(relay) = relay(given)?
+        && let Some(other) = listen.iter().chain([&admin]).find(|it| clash(it, &relay))
+    {
+        return Err(given.refuse(
+            "relay",
+            format!("podnamed listens on {other} already; choose another port"),
+        ));
+    }
+    Ok(listen)
+}
