@@ -37,7 +37,7 @@ impl OwnService {
     }
 
     fn find_fault(&self, store: &Store) -> Option<String> {
-        let Kind::ClusterIp(addresses) = &store.held_spec(&self.service)?.kind else {
+        let Kind::ClusterIp(addresses) = &store.loaded_spec(&self.service)?.kind else {
             return None;
         };
         let is_own = |upstream: &&SocketAddr| addresses.contains(&upstream.ip().to_canonical());

@@ -7,32 +7,32 @@ use std::time::Instant;
 
 use tracing::{error, info};
 
-use super::journal::{Journal, News};
+use super::journal::{Journal, RecentChanges};
 use super::objects::Update;
+use super::scope_state::{ScopeState, Versions};
 use super::store::{Store, TooManyObjects};
-use super::tracked::{Tracked, Versions};
-use super::trust::{Currency, Timeouts};
+use super::sync::{Timeouts, UpToDate};
 use crate::config::Settings;
 use crate::metrics::{Bound, Metrics};
 use crate::panics::contain;
 use crate::zone::{Change, Coverage, Id, Scope, SharedZone, Zone};
 
-/// What a source has to say.
+/// What a source of Services reports.
 pub(crate) enum Event {
     /// The scope is expected from now on.
     Opened(Scope),
-    /// All that the scope holds.
+    /// Every object in the scope.
     Snapshot(Scope, Store),
     /// The source is up or down for the scope.
-    Currency(Scope, Currency),
+    UpToDate(Scope, UpToDate),
     /// The scope's objects are those of these versions.
-    Reached(Scope, Versions),
-    /// When it was asked, etcd had reached this version.
-    Checked(Scope, Instant, u64),
+    VersionsReached(Scope, Versions),
+    /// At that time, etcd had reached this version.
+    EtcdVersionChecked(Scope, Instant, u64),
     /// A relay has said how much it gives of one Service.
-    Covered(Id, Coverage),
+    CoverageReported(Id, Coverage),
     /// A relay has said which topology zone podnamed's node is in.
-    Located(Box<str>),
+    OwnZoneReported(Box<str>),
     /// One Service is no longer followed.
     Closed(Id),
 }
@@ -41,14 +41,14 @@ pub(crate) enum Event {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effects {
     pub save: bool,
-    /// A waiting question may have its answer, and the next deadline may have moved.
-    pub trust: bool,
+    /// A waiting query may have its answer, and the next deadline may have moved.
+    pub sync_changed: bool,
 }
 
 pub(crate) struct Catalog {
     pub zone: Arc<SharedZone>,
     store: Store,
-    scopes: BTreeMap<Scope, Tracked>,
+    scopes: BTreeMap<Scope, ScopeState>,
     /// Kept only for a relay.
     journal: Option<Journal>,
     pub(super) effects: Effects,
@@ -80,40 +80,41 @@ impl Catalog {
         &self.store
     }
 
-    pub fn scopes(&self) -> &BTreeMap<Scope, Tracked> {
+    pub fn scopes(&self) -> &BTreeMap<Scope, ScopeState> {
         &self.scopes
     }
 
-    /// Whether each scope has had records, or waits for them no longer.
+    /// Whether each scope has been loaded, or `--sync-timeout` has passed.
     pub fn is_ready(&self) -> bool {
         (self.scopes.iter())
-            .all(|(scope, it)| it.has_had_records || !it.awaited || scope.service().is_some())
+            .all(|(scope, it)| it.has_had_records || !it.is_awaited || scope.service().is_some())
     }
 
     /// Whether any of it is newer than the state folder.
-    pub fn has_heard(&self) -> bool {
-        self.scopes.values().any(|scope| scope.trust.has_heard())
+    pub fn has_synced(&self) -> bool {
+        self.scopes.values().any(|scope| scope.sync.has_synced())
     }
 
-    /// A subscription that has had no reply holds nothing that could be old.
+    /// A subscription that has had no reply has no records, so it cannot be out of date.
     pub fn is_current(&self) -> bool {
         self.scopes
             .iter()
-            .all(|(scope, it)| match it.trust.currency {
-                Currency::Never => scope.service().is_some(),
-                currency => currency == Currency::Now,
+            .all(|(scope, it)| match it.sync.up_to_date {
+                UpToDate::Never => scope.service().is_some(),
+                up_to_date => up_to_date == UpToDate::Now,
             })
     }
 
-    pub fn take_news(&mut self) -> News {
-        (self.journal.as_mut()).map_or_else(News::default, |it| std::mem::take(&mut it.news))
+    pub fn take_recent_changes(&mut self) -> RecentChanges {
+        (self.journal.as_mut())
+            .map_or_else(RecentChanges::default, |it| std::mem::take(&mut it.recent))
     }
 
     pub fn zone_of(&self, node: &str) -> Option<&str> {
         self.journal.as_ref()?.zone_of(node)
     }
 
-    /// Single changes, which alone can fail: a snapshot has been held to the limits already.
+    /// Applies watch events. Unlike a snapshot, they have not been checked against the limits yet.
     pub fn change(&mut self, updates: Vec<Update>) -> Result<(), TooManyObjects> {
         let outcome = updates.into_iter().try_for_each(|update| {
             if let (Some(journal), Update::Slice(_, Some((_, slice)))) =
@@ -133,9 +134,9 @@ impl Catalog {
                 if let Some(service) = scope.service() {
                     (self.zone).write(|zone| zone.set_coverage(service, Coverage::default()));
                 }
-                let tracked = Tracked::new(&scope, self.timeouts, now);
-                self.scopes.insert(scope, tracked);
-                self.effects.trust = true;
+                let scope_state = ScopeState::new(&scope, self.timeouts, now);
+                self.scopes.insert(scope, scope_state);
+                self.effects.sync_changed = true;
             }
             Event::Snapshot(scope, listed) => {
                 if let Some(journal) = &mut self.journal {
@@ -144,32 +145,33 @@ impl Catalog {
                 self.store.replace(&scope, listed);
                 self.publish(scope.service().is_none());
             }
-            Event::Currency(scope, currency) => {
-                let tracked = self.scopes.get_mut(&scope);
-                if let Some(tracked) = tracked.filter(|it| it.trust.currency != currency) {
-                    tracked.trust.currency = currency;
-                    tracked.reassess(&scope, &self.zone, now);
-                    self.note_trust();
+            Event::UpToDate(scope, up_to_date) => {
+                let scope_state = self.scopes.get_mut(&scope);
+                if let Some(scope_state) = scope_state.filter(|it| it.sync.up_to_date != up_to_date)
+                {
+                    scope_state.sync.up_to_date = up_to_date;
+                    scope_state.update_sync_state(&scope, &self.zone, now);
+                    self.note_sync_change();
                 }
             }
-            Event::Reached(scope, versions) => {
-                if let Some(tracked) = self.scopes.get_mut(&scope) {
-                    tracked.reach(versions, now);
+            Event::VersionsReached(scope, versions) => {
+                if let Some(scope_state) = self.scopes.get_mut(&scope) {
+                    scope_state.reach(versions, now);
                 }
             }
-            Event::Checked(scope, asked, latest) => {
-                if let Some(tracked) = self.scopes.get_mut(&scope) {
-                    tracked.checked = Some((asked, latest));
+            Event::EtcdVersionChecked(scope, asked, latest) => {
+                if let Some(scope_state) = self.scopes.get_mut(&scope) {
+                    scope_state.checked = Some((asked, latest));
                 }
             }
-            Event::Covered(service, coverage) => {
-                let tracked = self.scopes.get_mut(&Scope::Service(service.clone()));
-                if tracked.is_some_and(|it| it.coverage.replace(coverage) != Some(coverage)) {
+            Event::CoverageReported(service, coverage) => {
+                let scope_state = self.scopes.get_mut(&Scope::Service(service.clone()));
+                if scope_state.is_some_and(|it| it.coverage.replace(coverage) != Some(coverage)) {
                     (self.zone).write(|zone| zone.set_coverage(&service, coverage));
-                    (self.effects.save, self.effects.trust) = (true, true);
+                    (self.effects.save, self.effects.sync_changed) = (true, true);
                 }
             }
-            Event::Located(own) => {
+            Event::OwnZoneReported(own) => {
                 if self.zone.read().would_learn(&own) {
                     self.zone.write(|zone| zone.learn_own_zone(&own));
                     self.effects.save = true;
@@ -180,41 +182,41 @@ impl Catalog {
                 self.handle(Event::Snapshot(scope.clone(), Store::new(0)), now);
                 self.zone.write(|zone| zone.unsubscribe(&service));
                 self.scopes.remove(&scope);
-                (self.effects.save, self.effects.trust) = (true, true);
+                (self.effects.save, self.effects.sync_changed) = (true, true);
             }
         }
     }
 
-    /// Lowers the trust in each scope whose time has come, and says when to call again.
+    /// Updates each scope's sync state for the time that has passed, and says when to call again.
     pub fn handle_time(&mut self, now: Instant) -> Option<Instant> {
         let mut changed = false;
-        let deadlines = self.scopes.iter_mut().filter_map(|(scope, tracked)| {
-            changed |= tracked.reassess(scope, &self.zone, now);
-            tracked.trust.deadline(now)
+        let deadlines = self.scopes.iter_mut().filter_map(|(scope, scope_state)| {
+            changed |= scope_state.update_sync_state(scope, &self.zone, now);
+            scope_state.sync.deadline(now)
         });
         let deadline = deadlines.min();
         if changed {
-            self.note_trust();
+            self.note_sync_change();
         }
         deadline
     }
 
-    fn note_trust(&mut self) {
-        self.effects.trust = true;
+    fn note_sync_change(&mut self) {
+        self.effects.sync_changed = true;
         if let Some(journal) = &mut self.journal {
-            journal.news.trust = true;
+            journal.recent.sync_changed = true;
         }
     }
 
-    /// Each Service is built once, however many updates have concerned it. A question sees a list
-    /// `at_once`: the old one or the new one.
+    /// Each Service is built once, however many updates have concerned it. With `at_once`, a
+    /// query sees either none of the changes or all of them.
     fn publish(&mut self, at_once: bool) {
         let (zone, metrics, journal) = (&self.zone, &self.metrics, &mut self.journal);
         let changes = self.store.take_changes().inspect(|(id, change)| {
-            announce(&zone.read(), metrics, id, change);
+            log_change(&zone.read(), metrics, id, change);
             if let Some(journal) = journal {
                 let came_or_went = zone.read().knows_of(id) == matches!(change, Change::Remove);
-                *journal.news.services.entry(id.clone()).or_default() |= came_or_went;
+                *journal.recent.services.entry(id.clone()).or_default() |= came_or_went;
             }
         });
         self.effects.save |= at_once || changes.len() > 0;
@@ -226,7 +228,7 @@ impl Catalog {
     }
 }
 
-fn announce(zone: &Zone, metrics: &Metrics, service: &Id, change: &Change) {
+fn log_change(zone: &Zone, metrics: &Metrics, service: &Id, change: &Change) {
     match (change, zone.is_dropped(service)) {
         (Change::Drop, false) => {
             metrics.dropped(Bound::Endpoints);

@@ -58,7 +58,7 @@ impl Encoding {
         metrics: &Metrics,
     ) -> Option<Update> {
         let update = contain(|| self.object(resource, bytes, namespace))?;
-        let complain = |why: &String| {
+        let log_failure = |why: &String| {
             let object = self.metadata(bytes).id(namespace).to_string();
             warn!(
                 ?resource,
@@ -69,7 +69,7 @@ impl Encoding {
                 .with_label_values::<&str>(&[])
                 .inc();
         };
-        update.inspect_err(complain).ok()
+        update.inspect_err(log_failure).ok()
     }
 
     /// Empty if not even that can be read.

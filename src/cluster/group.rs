@@ -18,23 +18,23 @@ pub(super) struct Size {
     pub bytes: usize,
 }
 
-/// Either may arrive first.
+/// The Service or its slices may arrive first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Group {
-    pub spec: Option<Kept<Spec>>,
+    pub spec: Option<Measured<Spec>>,
     /// By id, so that the order of events leaves no trace.
-    pub slices: Vec<(Id, Kept<Slice>)>,
+    pub slices: Vec<(Id, Measured<Slice>)>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Kept<T> {
+pub(super) struct Measured<T> {
     size: Size,
-    /// `None` once the Service has been let go.
+    /// `None` once the Service has been dropped.
     pub content: Option<Arc<T>>,
 }
 
 impl Group {
-    /// What it takes to know the objects' names, even after they have been let go.
+    /// The memory for the objects' names, which stay even after the Service has been dropped.
     pub fn overhead(&self, service: &Id) -> Size {
         let text = |id: &Id| id.namespace().len() + id.name().len();
         let slices = self
@@ -47,16 +47,20 @@ impl Group {
         }
     }
 
-    /// The size of the content that is held, or of that which has been let go.
-    pub fn size(&self, held: bool) -> Size {
+    pub fn loaded_size(&self) -> Size {
         self.parts()
-            .filter(|&(_, is_held)| is_held == held)
-            .map(|(size, _)| size)
+            .filter_map(|(size, is_loaded)| is_loaded.then_some(size))
             .sum()
     }
 
-    pub fn is_let_go(&self) -> bool {
-        self.parts().any(|(_, is_held)| !is_held)
+    pub fn dropped_size(&self) -> Size {
+        self.parts()
+            .filter_map(|(size, is_loaded)| (!is_loaded).then_some(size))
+            .sum()
+    }
+
+    pub fn is_dropped(&self) -> bool {
+        self.parts().any(|(_, is_loaded)| !is_loaded)
     }
 
     fn parts(&self) -> impl Iterator<Item = (Size, bool)> {
@@ -65,8 +69,8 @@ impl Group {
     }
 
     /// The slices go first, so that a Service which then loses them all is whole again.
-    pub fn let_go(&mut self) {
-        if self.held_slices().next().is_none()
+    pub fn drop_contents(&mut self) {
+        if self.loaded_slices().next().is_none()
             && let Some(spec) = &mut self.spec
         {
             spec.content = None;
@@ -76,19 +80,19 @@ impl Group {
         }
     }
 
-    pub fn held_spec(&self) -> Option<&Arc<Spec>> {
+    pub fn loaded_spec(&self) -> Option<&Arc<Spec>> {
         self.spec.as_ref()?.content.as_ref()
     }
 
-    pub fn held_slices(&self) -> impl Iterator<Item = (&Id, &Arc<Slice>)> {
+    pub fn loaded_slices(&self) -> impl Iterator<Item = (&Id, &Arc<Slice>)> {
         (self.slices.iter()).filter_map(|(id, slice)| Some((id, slice.content.as_ref()?)))
     }
 
-    pub fn held_slice(&self, id: &Id) -> Option<&Arc<Slice>> {
+    pub fn loaded_slice(&self, id: &Id) -> Option<&Arc<Slice>> {
         self.slices[self.position(id).ok()?].1.content.as_ref()
     }
 
-    pub fn set_slice(&mut self, id: Id, slice: Option<Kept<Slice>>) {
+    pub fn set_slice(&mut self, id: Id, slice: Option<Measured<Slice>>) {
         match (self.position(&id), slice) {
             (Ok(at), Some(slice)) => self.slices[at].1 = slice,
             (Ok(at), None) => _ = self.slices.remove(at),
@@ -105,16 +109,19 @@ impl Group {
         self.slices.binary_search_by(|(other, _)| other.cmp(id))
     }
 
-    /// `None` unless the Service exists and is held whole.
+    /// `None` unless the Service exists and has not been dropped.
     pub fn objects(&self) -> Option<Objects> {
         Some(Objects {
-            spec: self.held_spec().filter(|_| !self.is_let_go())?.clone(),
-            slices: self.held_slices().map(|(_, slice)| slice.clone()).collect(),
+            spec: self.loaded_spec().filter(|_| !self.is_dropped())?.clone(),
+            slices: self
+                .loaded_slices()
+                .map(|(_, slice)| slice.clone())
+                .collect(),
         })
     }
 }
 
-impl Kept<Spec> {
+impl Measured<Spec> {
     pub fn spec(spec: Arc<Spec>) -> Self {
         let kind = match &spec.kind {
             Kind::ClusterIp(addresses) => addresses.len() * BYTES_FOR_AN_ADDRESS,
@@ -128,18 +135,18 @@ impl Kept<Spec> {
     }
 }
 
-impl Kept<Slice> {
-    pub fn slice(slice: Arc<Slice>, hold: bool) -> Self {
+impl Measured<Slice> {
+    pub fn slice(slice: Arc<Slice>, keep_content: bool) -> Self {
         let endpoints = slice.len();
         let bytes = BYTES_FOR_CONTENT + slice.heap_size() + endpoints * BYTES_FOR_AN_ADDRESS;
         Self {
             size: Size { endpoints, bytes },
-            content: hold.then_some(slice),
+            content: keep_content.then_some(slice),
         }
     }
 }
 
-impl<T> Clone for Kept<T> {
+impl<T> Clone for Measured<T> {
     fn clone(&self) -> Self {
         Self {
             size: self.size,

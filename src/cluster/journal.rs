@@ -1,4 +1,4 @@
-//! What a relay has to know of the catalog beyond its present state.
+//! What the catalog records only for a relay: the recent changes, and the zone of each node.
 
 use std::collections::BTreeMap;
 
@@ -11,16 +11,16 @@ const MAX_NODES: usize = 20_000;
 
 /// What has happened since the relay last looked.
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct RecentChanges {
     /// Each with whether the Service has come or gone.
     pub services: BTreeMap<Id, bool>,
     /// A watch has gone up or down.
-    pub trust: bool,
+    pub sync_changed: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Journal {
-    pub news: News,
+    pub recent: RecentChanges,
     zones: HashMap<Box<str>, Box<str>>,
 }
 

@@ -29,7 +29,7 @@ pub(super) async fn list<'a>(
             let add = |encoding, item: &[u8]| {
                 let update = usable(encoding, feed.resource, item, scope, &publisher.metrics);
                 if let Some(mut update) = update {
-                    publisher.catalog().store().share(&mut update);
+                    publisher.catalog().store().reuse_unchanged(&mut update);
                     listed.apply(update)?;
                 }
                 Ok(())

@@ -1,5 +1,9 @@
 //! Where the zone's objects come from: the API server, a file, or the state folder. A relay feeds
 //! the same catalog, from `crate::relay`.
+//!
+//! A scope is what one source covers: all namespaces, one namespace, or one Service. `watch` hands
+//! its events to the `publisher`, which passes them to the `catalog`. That files the objects in the
+//! `store`, and updates the zone.
 
 mod access;
 pub(crate) mod api;
@@ -22,10 +26,10 @@ mod publisher;
 pub(crate) mod role;
 mod saver;
 pub(crate) mod schema;
+pub(crate) mod scope_state;
 mod state;
 pub(crate) mod store;
-pub(crate) mod tracked;
-pub(crate) mod trust;
+pub(crate) mod sync;
 mod watch;
 
 use std::iter::repeat;
@@ -45,7 +49,7 @@ pub(crate) use saver::Saver;
 use self::api::{Failure, Feed, Freshness};
 use self::state::StateFile;
 use self::store::Store;
-use self::trust::Currency;
+use self::sync::UpToDate;
 use self::watch::Watcher;
 use crate::config::{self, Selection, Settings, Source};
 use crate::input::ChangedFile;
@@ -92,10 +96,10 @@ impl Cluster {
         if let Some(objects) = objects {
             publisher.replace(
                 &Scope::All,
-                objects.map_err(|why| settings.given.refuse("objects", why))?,
+                objects.map_err(|why| settings.raw.refuse("objects", why))?,
             );
             for scope in &selection.scopes {
-                publisher.set_currency(scope, Currency::Now);
+                publisher.set_up_to_date(scope, UpToDate::Now);
             }
         }
         let server = match &settings.source {
@@ -125,7 +129,7 @@ impl Cluster {
             list::list(&access.client, scope, &feeds, latest, &self.publisher)
                 .await
                 .map_err(|failure| (scope, failure))?;
-            self.publisher.set_currency(scope, Currency::Now);
+            self.publisher.set_up_to_date(scope, UpToDate::Now);
         }
         Ok(())
     }
@@ -148,7 +152,7 @@ impl Cluster {
         }
     }
 
-    /// Makes room on the state folder's volume. Returns whether there was a file to remove.
+    /// Frees space on the state folder's volume. Returns whether there was a file to remove.
     pub fn discard_state(&self) -> bool {
         let removed = (self.state.as_ref()).filter(|it| std::fs::remove_file(&it.path).is_ok());
         removed

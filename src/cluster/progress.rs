@@ -11,16 +11,16 @@ use rand::{Rng, RngExt};
 use super::api::Freshness;
 use super::backoff::Backoff;
 use super::failure::Failure;
-use super::tracked::Versions;
-use super::trust::{Currency, DOUBT_AFTER};
+use super::scope_state::Versions;
+use super::sync::{STALE_AFTER, UpToDate};
 
 /// A watch counts as up once it has lasted this long, since a refusal can follow HTTP 200.
-pub(crate) const SETTLED: Duration = Duration::from_secs(1);
+pub(crate) const UP_AFTER: Duration = Duration::from_secs(1);
 /// After a watch that lasted this long, pauses start short again.
-const HEALTHY: Duration = Duration::from_secs(10);
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 /// As in client-go.
 const WATCH_SECONDS: Range<u64> = 300..600;
-/// After this many short watches in a row that brought nothing, only a list can bring news.
+/// After this many short watches in a row that brought nothing, podnamed lists again.
 const MAX_EMPTY_WATCHES: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,9 +34,9 @@ pub(crate) enum Step {
 #[derive(Debug)]
 pub(crate) struct Progress {
     pub step: Step,
-    /// For each feed, where its watch goes on. Empty before the first list.
+    /// For each feed, where its watch goes on. Empty until a list has succeeded.
     versions: Vec<String>,
-    pub currency: Currency,
+    pub up_to_date: UpToDate,
     up_since: Option<Instant>,
     /// When the present watches were opened, if they are.
     opened: Option<Instant>,
@@ -48,7 +48,7 @@ impl Progress {
     pub const START: Self = Self {
         step: Step::List { latest: false },
         versions: Vec::new(),
-        currency: Currency::Never,
+        up_to_date: UpToDate::Never,
         up_since: None,
         opened: None,
         empty_watches: 0,
@@ -107,7 +107,7 @@ impl Progress {
 
     /// The watches have settled, and the check has passed.
     pub fn confirmed(&mut self, now: Instant) {
-        self.currency = Currency::Now;
+        self.up_to_date = UpToDate::Now;
         self.up_since.get_or_insert(now);
     }
 
@@ -122,7 +122,7 @@ impl Progress {
     /// The API server has ended a watch in good order. Unless that is a failure, open it again.
     pub fn closed(&mut self, now: Instant) -> Result<(), Failure> {
         let lasted = self.opened.map_or(Duration::ZERO, |opened| now - opened);
-        if lasted < SETTLED || lasted < HEALTHY && self.empty_watches > 0 {
+        if lasted < UP_AFTER || lasted < HEALTHY_AFTER && self.empty_watches > 0 {
             return Err(Failure::EndedAtOnce);
         }
         self.end_watches(now);
@@ -130,8 +130,8 @@ impl Progress {
         Ok(())
     }
 
-    /// A Service that was let go would fit again. Returns the pause before the list.
-    pub fn found_room(&mut self, now: Instant, rng: &mut impl Rng) -> Duration {
+    /// Only a new list brings its objects back. Returns the pause before that list.
+    pub fn dropped_service_fits(&mut self, now: Instant, rng: &mut impl Rng) -> Duration {
         self.end_watches(now);
         self.step = Step::List { latest: false };
         self.backoff.next(Duration::ZERO, rng)
@@ -141,11 +141,12 @@ impl Progress {
     pub fn failed(&mut self, failure: &Failure, now: Instant, rng: &mut impl Rng) -> Duration {
         self.end_watches(now);
         self.up_since = None;
-        if self.currency == Currency::Now {
-            self.currency = Currency::Until(now);
+        if self.up_to_date == UpToDate::Now {
+            self.up_to_date = UpToDate::Until(now);
         }
         let pause = match self.step {
-            // The server is back but has forgotten the version. The last pause has spread the herd.
+            // The server is back but has forgotten the version. The last pause has
+            // already spread the clients out, so a short one will do.
             Step::Watch { resumed: true } if failure.is_expiry() => {
                 { Backoff::FRESH }.next(Duration::ZERO, rng)
             }
@@ -167,12 +168,12 @@ impl Progress {
     fn can_resume(&self, failure: &Failure, then: Instant) -> bool {
         // In a long outage etcd may be restored, and pass the old version again unnoticed.
         let is_brief =
-            matches!(self.currency, Currency::Until(since) if then < since + DOUBT_AFTER);
+            matches!(self.up_to_date, UpToDate::Until(since) if then < since + STALE_AFTER);
         let lost_nothing = match failure {
             Failure::Status(_) => !failure.is_expiry(),
             Failure::ErrorEvent(_) => failure.is_throttling(),
             Failure::Network(_) | Failure::EndedAtOnce => true,
-            // Behind a proxy that holds streams back, only a list brings news.
+            // Behind a proxy that holds streams back, only a list shows changes.
             Failure::Silent => false,
             Failure::WentBack | Failure::Garbled(_) | Failure::TooManyObjects(_) => false,
         };
@@ -180,10 +181,17 @@ impl Progress {
     }
 
     fn end_watches(&mut self, now: Instant) {
-        if self.opened.take().is_some_and(|it| now - it >= HEALTHY) {
+        if self
+            .opened
+            .take()
+            .is_some_and(|it| now - it >= HEALTHY_AFTER)
+        {
             self.empty_watches = 0;
         }
-        if self.up_since.is_some_and(|since| now - since >= HEALTHY) {
+        if self
+            .up_since
+            .is_some_and(|since| now - since >= HEALTHY_AFTER)
+        {
             self.backoff = Backoff::FRESH;
         }
     }

@@ -9,9 +9,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout_at;
 
 use super::catalog::{Catalog, Event};
-use super::journal::News;
+use super::journal::RecentChanges;
 use super::store::Store;
-use super::trust::Currency;
+use super::sync::UpToDate;
 use crate::config::Settings;
 use crate::metrics::Metrics;
 use crate::zone::{Scope, SharedZone};
@@ -22,7 +22,7 @@ pub(crate) struct Publisher {
     /// Why a watch last went down, for doctor.
     pub last_error: RefCell<Option<String>>,
     catalog: RefCell<Catalog>,
-    standings: watch::Sender<()>,
+    sync_changes: watch::Sender<()>,
     /// There is something new to save.
     pub(super) changed: Notify,
     /// The catalog's next deadline may have moved.
@@ -39,16 +39,16 @@ impl Publisher {
             metrics,
             last_error: RefCell::default(),
             catalog: catalog.into(),
-            standings: watch::Sender::new(()),
+            sync_changes: watch::Sender::new(()),
             changed: Notify::new(),
             rescheduled: Notify::new(),
             edited: Notify::new(),
         }
     }
 
-    /// Signals each change in a scope's standing.
-    pub fn standings(&self) -> watch::Receiver<()> {
-        self.standings.subscribe()
+    /// Signals each change in a scope's sync state.
+    pub fn sync_changes(&self) -> watch::Receiver<()> {
+        self.sync_changes.subscribe()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -64,8 +64,8 @@ impl Publisher {
         let catalog = &mut self.catalog.borrow_mut();
         let outcome = edit(catalog, Instant::now());
         let effects = std::mem::take(&mut catalog.effects);
-        if effects.trust {
-            self.standings.send_replace(());
+        if effects.sync_changed {
+            self.sync_changes.send_replace(());
             self.rescheduled.notify_one();
         }
         if effects.save {
@@ -76,9 +76,9 @@ impl Publisher {
     }
 
     /// Waits for the next edit, for the sake of a relay.
-    pub async fn news(&self) -> News {
+    pub async fn next_changes(&self) -> RecentChanges {
         self.edited.notified().await;
-        self.catalog.borrow_mut().take_news()
+        self.catalog.borrow_mut().take_recent_changes()
     }
 
     pub(super) fn publish(&self, event: Event) {
@@ -91,8 +91,8 @@ impl Publisher {
         crate::sys::release_free_memory();
     }
 
-    pub(super) fn set_currency(&self, scope: &Scope, currency: Currency) {
-        self.publish(Event::Currency(scope.clone(), currency));
+    pub(super) fn set_up_to_date(&self, scope: &Scope, up_to_date: UpToDate) {
+        self.publish(Event::UpToDate(scope.clone(), up_to_date));
     }
 
     /// Tells the catalog the time whenever that matters to it.

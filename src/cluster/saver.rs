@@ -46,7 +46,7 @@ async fn run(file: StateFile, publisher: Rc<Publisher>, mut stopped: oneshot::Re
             () = sleep(TOUCH_INTERVAL) => failing,
         };
         // Until a list is in, the old file is as good, and its age is true.
-        if !publisher.catalog().has_heard() {
+        if !publisher.catalog().has_synced() {
             continue;
         }
         let objects = changed.then(|| Contents::of(&publisher.catalog()));

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::catalog::{Catalog, Event};
 use super::framing::{Garbled, JsonList};
 use super::objects::Update;
+use super::scope_state::Versions;
 use super::store::Store;
-use super::tracked::Versions;
-use super::trust::Currency;
+use super::sync::UpToDate;
 use super::{export, file};
 use crate::config::Selection;
 use crate::input::{self, Error};
@@ -79,7 +79,7 @@ impl Saved {
         let written = now.checked_sub(self.age);
         catalog.handle(Event::Snapshot(Scope::All, self.objects), now);
         if let Some(zone) = self.relayed.zone {
-            catalog.handle(Event::Located(zone), now);
+            catalog.handle(Event::OwnZoneReported(zone), now);
         }
         let mut scopes = Vec::from_iter(catalog.scopes().keys().cloned());
         if catalog.zone.read().rules.on_demand {
@@ -87,17 +87,17 @@ impl Saved {
             for (service, coverage, versions) in self.relayed.subscriptions {
                 let scope = Scope::Service(service.clone());
                 catalog.handle(Event::Opened(scope.clone()), now);
-                catalog.handle(Event::Covered(service, coverage), now);
+                catalog.handle(Event::CoverageReported(service, coverage), now);
                 catalog.handle(
-                    Event::Reached(scope.clone(), versions),
+                    Event::VersionsReached(scope.clone(), versions),
                     written.unwrap_or(now),
                 );
                 scopes.push(scope);
             }
         }
         for scope in scopes {
-            let currency = written.map_or(Currency::Never, Currency::Restored);
-            catalog.handle(Event::Currency(scope, currency), now);
+            let up_to_date = written.map_or(UpToDate::Never, UpToDate::Restored);
+            catalog.handle(Event::UpToDate(scope, up_to_date), now);
         }
     }
 }

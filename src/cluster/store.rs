@@ -1,10 +1,10 @@
-//! The objects as last heard, grouped by Service and bounded in endpoints and in bytes.
+//! The last known objects, grouped by Service and bounded in endpoints and in bytes.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::group::{Group, Kept, Size};
+use super::group::{Group, Measured, Size};
 use super::objects::Update;
 use crate::zone::{Change, Id, Scope, Slice, Spec};
 
@@ -26,8 +26,8 @@ pub(crate) struct Store {
     groups: BTreeMap<Id, Group>,
     /// The Service of each slice.
     owners: BTreeMap<Id, Id>,
-    /// Services whose objects are only measured.
-    let_go: BTreeSet<Id>,
+    /// The Services that did not fit. Only the names and sizes of their objects are kept.
+    dropped: BTreeSet<Id>,
     /// During a relist: the Services that are known not to fit.
     too_large: BTreeSet<Id>,
     changed: BTreeSet<Id>,
@@ -47,25 +47,27 @@ impl Store {
             used: Size::default(),
             groups: BTreeMap::new(),
             owners: BTreeMap::new(),
-            let_go: BTreeSet::new(),
+            dropped: BTreeSet::new(),
             too_large: BTreeSet::new(),
             changed: BTreeSet::new(),
         }
     }
 
     pub fn apply(&mut self, mut update: Update) -> Result<(), TooManyObjects> {
-        if self.share(&mut update) {
+        if self.reuse_unchanged(&mut update) {
             return Ok(());
         }
         match update {
-            Update::Service(id, spec) => self.edit(id, |group| group.spec = spec.map(Kept::spec)),
+            Update::Service(id, spec) => {
+                self.edit(id, |group| group.spec = spec.map(Measured::spec))
+            }
             Update::Slice(id, new) => {
                 let new = new.map(|(service, slice)| {
-                    let hold =
-                        !self.let_go.contains(&service) && !self.too_large.contains(&service);
+                    let keep_content =
+                        !self.dropped.contains(&service) && !self.too_large.contains(&service);
                     let known = self.groups.get_key_value(&service);
                     let service = known.map_or(service, |(known, _)| known.clone());
-                    (service, Kept::slice(slice, hold))
+                    (service, Measured::slice(slice, keep_content))
                 });
                 if let Some(old_owner) = self.owners.remove(&id) {
                     self.edit(old_owner, |group| group.set_slice(id.clone(), None));
@@ -85,13 +87,13 @@ impl Store {
             .groups
             .remove_entry(&id)
             .unwrap_or((id, Group::default()));
-        self.used = self.used - group.size(true) - group.overhead(&id);
+        self.used = self.used - group.loaded_size() - group.overhead(&id);
         edit(&mut group);
-        self.used = self.used + group.size(true) + group.overhead(&id);
-        if group.is_let_go() {
-            self.let_go.insert(id.clone());
+        self.used = self.used + group.loaded_size() + group.overhead(&id);
+        if group.is_dropped() {
+            self.dropped.insert(id.clone());
         } else {
-            self.let_go.remove(&id);
+            self.dropped.remove(&id);
         }
         if group != Group::default() {
             self.groups.insert(id.clone(), group);
@@ -99,15 +101,15 @@ impl Store {
         self.changed.insert(id);
     }
 
-    /// Lets the largest Services go until the rest fit.
+    /// Drops the largest Services until the rest fit.
     fn enforce_limit(&mut self) -> Result<(), TooManyObjects> {
         // With a little to spare, so that the next object does not bring another search.
         let goal = self.limit - Size::bytes(self.limit.bytes / 64);
         while !self.used.fits(self.limit) {
             let too_many_endpoints = self.used.endpoints > self.limit.endpoints;
             let weight = |group: &Group| match too_many_endpoints {
-                true => group.size(true).endpoints,
-                false => group.size(true).bytes,
+                true => group.loaded_size().endpoints,
+                false => group.loaded_size().bytes,
             };
             let mut largest: Vec<_> = (self.groups.iter())
                 .map(|(id, group)| Reverse((weight(group), id.clone())))
@@ -118,7 +120,7 @@ impl Store {
             }
             largest.sort_unstable();
             for Reverse((_, id)) in largest {
-                self.edit(id, Group::let_go);
+                self.edit(id, Group::drop_contents);
                 if self.used.fits(goal)
                     || too_many_endpoints && self.used.endpoints <= goal.endpoints
                 {
@@ -129,21 +131,21 @@ impl Store {
         Ok(())
     }
 
-    /// The Services that were let go and would fit now, with a tenth of the limit to spare.
+    /// The Services that were dropped and would fit now, with a tenth of the limit to spare.
     /// Only a new list brings their objects back.
     pub fn would_fit_again(&self, scope: &Scope) -> BTreeSet<Id> {
-        let room = self.limit.less_a_tenth();
-        if !self.used.fits(room) {
+        let limit = self.limit.less_a_tenth();
+        if !self.used.fits(limit) {
             return BTreeSet::new();
         }
-        let in_scope = self.let_go.iter().filter(|id| scope.covers(id));
+        let in_scope = self.dropped.iter().filter(|id| scope.covers(id));
         let mut by_size: Vec<_> = in_scope
-            .filter_map(|id| Some((self.groups.get(id)?.size(false), id)))
+            .filter_map(|id| Some((self.groups.get(id)?.dropped_size(), id)))
             .collect();
         by_size.sort_by_key(|(size, _)| size.bytes);
         let mut total = self.used;
         let fits = |&(size, _): &(Size, _)| {
-            let fits = (total + size).fits(room);
+            let fits = (total + size).fits(limit);
             total = if fits { total + size } else { total };
             fits
         };
@@ -157,7 +159,7 @@ impl Store {
         let others = (self.groups.iter()).filter(|(id, _)| !scope.covers(id));
         let taken = others.map(|(id, group)| group.overhead(id)).sum();
         Self {
-            too_large: &self.let_go - &self.would_fit_again(scope),
+            too_large: &self.dropped - &self.would_fit_again(scope),
             ..Self::within(self.limit - taken)
         }
     }
@@ -176,7 +178,7 @@ impl Store {
         copy
     }
 
-    /// Whether the Service exists, be it held or let go.
+    /// Whether the Service exists, even if it has been dropped.
     pub fn has_service(&self, service: &Id) -> bool {
         self.groups.get(service).is_some_and(|it| it.spec.is_some())
     }
@@ -187,39 +189,41 @@ impl Store {
             .any(|(_, group)| group.spec.is_some())
     }
 
-    /// `None` unless the Service is held whole.
-    pub fn held_spec(&self, service: &Id) -> Option<&Arc<Spec>> {
+    /// `None` if the Service does not exist or has been dropped.
+    pub fn loaded_spec(&self, service: &Id) -> Option<&Arc<Spec>> {
         let group = self.groups.get(service)?;
-        group.held_spec().filter(|_| !self.let_go.contains(service))
+        group
+            .loaded_spec()
+            .filter(|_| !self.dropped.contains(service))
     }
 
-    /// In the order of their names. Empty unless the Service is held whole.
-    pub fn held_slices(&self, service: &Id) -> Vec<(Id, Arc<Slice>)> {
-        let group = self.held_spec(service).and(self.groups.get(service));
-        let slices = group.into_iter().flat_map(Group::held_slices);
+    /// In the order of their names. Empty if the Service has been dropped.
+    pub fn loaded_slices(&self, service: &Id) -> Vec<(Id, Arc<Slice>)> {
+        let group = self.loaded_spec(service).and(self.groups.get(service));
+        let slices = group.into_iter().flat_map(Group::loaded_slices);
         slices
             .map(|(id, slice)| (id.clone(), slice.clone()))
             .collect()
     }
 
     pub fn slices(&self) -> impl Iterator<Item = &Slice> {
-        (self.groups.values().flat_map(Group::held_slices)).map(|(_, slice)| &**slice)
+        (self.groups.values().flat_map(Group::loaded_slices)).map(|(_, slice)| &**slice)
     }
 
-    /// Swaps an unchanged object for the copy held here, so that a relist does not double the
+    /// Swaps an unchanged object for this store's copy, so that a relist does not double the
     /// memory. Returns whether it did.
-    pub fn share(&self, update: &mut Update) -> bool {
+    pub fn reuse_unchanged(&self, update: &mut Update) -> bool {
         fn swap<T: PartialEq + Clone>(new: &mut T, old: Option<&T>) -> bool {
             let same = old.filter(|&old| old == new);
             same.inspect(|&old| *new = old.clone()).is_some()
         }
         match update {
             Update::Service(id, Some(spec)) => {
-                swap(spec, self.groups.get(id).and_then(Group::held_spec))
+                swap(spec, self.groups.get(id).and_then(Group::loaded_spec))
             }
             Update::Slice(id, Some((service, slice))) => {
                 let group = self.groups.get(service);
-                swap(slice, group.and_then(|group| group.held_slice(id)))
+                swap(slice, group.and_then(|group| group.loaded_slice(id)))
             }
             Update::Service(_, None) | Update::Slice(_, None) => false,
         }
@@ -253,12 +257,15 @@ impl Store {
         })
     }
 
-    /// The updates that would build the held Services again.
+    /// The updates that would build the loaded Services again.
     pub fn snapshot(&self) -> Vec<Update> {
         let mut updates = Vec::new();
-        for (service, group) in self.groups.iter().filter(|(_, it)| !it.is_let_go()) {
-            updates.push(Update::Service(service.clone(), group.held_spec().cloned()));
-            updates.extend(group.held_slices().map(|(id, slice)| {
+        for (service, group) in self.groups.iter().filter(|(_, it)| !it.is_dropped()) {
+            updates.push(Update::Service(
+                service.clone(),
+                group.loaded_spec().cloned(),
+            ));
+            updates.extend(group.loaded_slices().map(|(id, slice)| {
                 Update::Slice(id.clone(), Some((service.clone(), slice.clone())))
             }));
         }

@@ -15,18 +15,17 @@ use super::encoding::Encoding;
 use super::framing::Garbled;
 use super::list::{list, usable};
 use super::objects::Update;
-use super::progress::{Progress, SETTLED, Step};
+use super::progress::{Progress, Step, UP_AFTER};
 use super::publisher::Publisher;
 use super::role;
-use super::trust::Currency;
+use super::sync::UpToDate;
 use crate::panics::supervise;
 use crate::zone::Scope;
 
 /// Why the watches were left, short of a failure.
 enum Ending {
     Closed,
-    /// A Service that was let go would fit again.
-    FoundRoom,
+    DroppedServiceFits,
 }
 
 pub(super) struct Watcher {
@@ -36,8 +35,8 @@ pub(super) struct Watcher {
     publisher: Rc<Publisher>,
     progress: RefCell<Progress>,
     /// What the catalog was last told.
-    reported: Cell<Currency>,
-    last_complaint: RefCell<String>,
+    reported: Cell<UpToDate>,
+    last_logged_error: RefCell<String>,
     /// This watch's number in the metrics.
     number: usize,
 }
@@ -53,8 +52,8 @@ impl Watcher {
             feeds: Feed::all(&scope, services),
             number: publisher.metrics.add_watch(),
             progress: Progress::START.into(),
-            reported: Currency::Never.into(),
-            last_complaint: RefCell::default(),
+            reported: UpToDate::Never.into(),
+            last_logged_error: RefCell::default(),
             access,
             scope,
             publisher,
@@ -81,8 +80,8 @@ impl Watcher {
         let (progress, now) = (self.progress.get_mut(), Instant::now());
         let failure = match outcome {
             Ok(None) => return,
-            Ok(Some(Ending::FoundRoom)) => {
-                return sleep(progress.found_room(now, &mut rand::rng())).await;
+            Ok(Some(Ending::DroppedServiceFits)) => {
+                return sleep(progress.dropped_service_fits(now, &mut rand::rng())).await;
             }
             Ok(Some(Ending::Closed)) => match progress.closed(now) {
                 Ok(()) => return,
@@ -92,7 +91,7 @@ impl Watcher {
         };
         let pause = progress.failed(&failure, now, &mut rand::rng());
         self.report();
-        self.complain(&failure);
+        self.log_failure(&failure);
         sleep(pause).await;
         if let Err(error) = self.access.renew().await {
             warn!(%error, "going on with the old credentials");
@@ -139,7 +138,7 @@ impl Watcher {
         let follow = |(number, events)| Box::pin(self.follow(number, events));
         let following = select_all(opened.into_iter().enumerate().map(follow));
         let confirming = async {
-            let settled = sleep(SETTLED);
+            let settled = sleep(UP_AFTER);
             if resumed {
                 self.check_version().await?;
             }
@@ -163,23 +162,23 @@ impl Watcher {
                     Ok(())
                 })
                 .await;
-            let has_news = !updates.is_empty();
-            if has_news {
+            let has_updates = !updates.is_empty();
+            if has_updates {
                 self.publisher.edit(|catalog, _| catalog.change(updates))?;
             }
             self.report_versions();
             let is_open = is_open?;
             self.heard();
-            // Another scope may have made the room, so a quiet watch looks when it ends.
-            if (has_news || !is_open) && self.has_room() {
-                return Ok(Ending::FoundRoom);
+            // Another scope may have freed the space, so a watch without events checks when it ends.
+            if (has_updates || !is_open) && self.dropped_service_would_fit() {
+                return Ok(Ending::DroppedServiceFits);
             } else if !is_open {
                 return Ok(Ending::Closed);
             }
         }
     }
 
-    fn has_room(&self) -> bool {
+    fn dropped_service_would_fit(&self) -> bool {
         let catalog = self.publisher.catalog();
         !catalog.store().would_fit_again(&self.scope).is_empty()
     }
@@ -214,38 +213,38 @@ impl Watcher {
 
     fn report_check(&self, asked: Instant, latest: Option<u64>) {
         if let Some(latest) = latest {
-            (self.publisher).publish(Event::Checked(self.scope.clone(), asked, latest));
+            (self.publisher).publish(Event::EtcdVersionChecked(self.scope.clone(), asked, latest));
         }
     }
 
     fn report_versions(&self) {
         if let Some(versions) = self.progress.borrow().versions() {
-            (self.publisher).publish(Event::Reached(self.scope.clone(), versions));
+            (self.publisher).publish(Event::VersionsReached(self.scope.clone(), versions));
         }
     }
 
     /// Tells the catalog if the watch has gone up or down.
     fn report(&self) {
-        let currency = self.progress.borrow().currency;
-        if self.reported.replace(currency) == currency {
+        let up_to_date = self.progress.borrow().up_to_date;
+        if self.reported.replace(up_to_date) == up_to_date {
             return;
         }
-        let is_up = currency == Currency::Now;
+        let is_up = up_to_date == UpToDate::Now;
         self.publisher.metrics.set_watch_up(self.number, is_up);
-        self.publisher.set_currency(&self.scope, currency);
+        self.publisher.set_up_to_date(&self.scope, up_to_date);
         if is_up {
-            self.last_complaint.take();
+            self.last_logged_error.take();
             let services = self.publisher.zone.read().services().len();
             info!(namespace = %self.scope, services, "watching");
         }
     }
 
     /// An outage is one line in the log, not one for each try.
-    fn complain(&self, failure: &Failure) {
+    fn log_failure(&self, failure: &Failure) {
         let (namespace, error) = (&self.scope, failure.to_string());
         self.publisher.last_error.replace(Some(error.clone()));
         match failure {
-            _ if self.last_complaint.replace(error.clone()) == error => {
+            _ if self.last_logged_error.replace(error.clone()) == error => {
                 debug!(%namespace, error, "the watch is still down");
             }
             _ if failure.is_expiry() => info!(%namespace, "the watch has expired; listing again"),

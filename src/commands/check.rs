@@ -22,18 +22,18 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let settings = &setup.settings;
     settings.require_servable()?;
     let cluster = block_on(async { Ok(Cluster::open(settings, setup.metrics.clone()).await?) })?;
-    let mut given = settings.given.clone();
+    let mut raw = settings.raw.clone();
     if let (Some(access), []) = (&cluster.access, settings.selection.scopes.as_slice()) {
-        given.derive(
+        raw.set_if_absent(
             "namespace",
             vec![access.namespace.clone()],
             "the pod or the kubeconfig",
         );
     }
     print(|out| {
-        given.iter().try_for_each(|(setting, value)| {
+        raw.iter().try_for_each(|(setting, value)| {
             let line = format!("{}: {}", setting.key, value.items.join(", ").escape_debug());
-            writeln!(out, "{line:<40}  # {}", given.origin(setting.key))
+            writeln!(out, "{line:<40}  # {}", raw.origin(setting.key))
         })
     })
 }

@@ -6,7 +6,7 @@ use super::error::Error;
 use super::flags::with_settings;
 use super::output::print;
 use super::runtime::block_on;
-use crate::config::Given;
+use crate::config::RawSettings;
 use crate::doctor::{self, Subject};
 
 const EXAMPLES: &str = "\
@@ -35,7 +35,7 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
-    let (settings, origin) = doctor::settings(Given::from_process(matches)?)?;
+    let (settings, origin) = doctor::settings(RawSettings::from_process(matches)?)?;
     let report =
         block_on(async { Ok(doctor::examine(&settings, &origin, matches.get_one("name")).await) })?;
     print(|out| {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use clap::{ArgMatches, Command};
 
 use super::error::Error;
-use crate::config::{Given, SETTINGS, Setting, Settings};
+use crate::config::{RawSettings, SETTINGS, Setting, Settings};
 
 const PRECEDENCE: &str = "\
 Each setting is also an environment variable, such as PODNAMED_CLUSTER_DOMAIN, and a key of the
@@ -28,5 +28,7 @@ pub(super) fn with_admin(command: Command) -> Command {
 }
 
 pub(super) fn admin_address(matches: &ArgMatches) -> Result<SocketAddr, Error> {
-    Ok(Settings::admin_address(Given::from_process(matches)?)?)
+    Ok(Settings::admin_address(RawSettings::from_process(
+        matches,
+    )?)?)
 }

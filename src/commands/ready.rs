@@ -5,7 +5,7 @@ use clap::{ArgMatches, Command};
 use super::error::Error;
 use super::flags::with_settings;
 use crate::admin;
-use crate::config::{Given, Settings};
+use crate::config::{RawSettings, Settings};
 
 pub(super) fn command() -> Command {
     with_settings(
@@ -18,7 +18,7 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
-    let address = Settings::admin_address(Given::from_process(matches)?)?;
+    let address = Settings::admin_address(RawSettings::from_process(matches)?)?;
     match admin::get(address, "/readyz") {
         Ok((true, _)) => Ok(()),
         Ok((false, why)) => Err(Error::Failure(format!(

@@ -24,7 +24,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let settings = &setup.settings;
     if let Source::Relay(_) = settings.source {
         let why = "a relay cannot list its Services; run `podnamed records` in one of the relay's pods, or use `podnamed doctor NAME`";
-        return Err(settings.given.refuse("watch-from", why).into());
+        return Err(settings.raw.refuse("watch-from", why).into());
     }
     let zone = block_on(async {
         let cluster = Cluster::open(settings, setup.metrics.clone()).await?;

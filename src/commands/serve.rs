@@ -22,7 +22,7 @@ use super::setup::Setup;
 use crate::admin::Admin;
 use crate::cluster::Cluster;
 use crate::config::{Reloader, Settings, Source};
-use crate::control::{self, Insight};
+use crate::control::{self, Diagnostics};
 use crate::input::POLL_INTERVAL;
 use crate::listen::{DnsThread, Listener, bind_tcp};
 use crate::own_service::OwnService;
@@ -42,7 +42,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
 
 async fn serve(
     Setup {
-        given,
+        raw,
         settings,
         metrics,
         ..
@@ -86,7 +86,7 @@ async fn serve(
             .map_err(|error| Error::Failure(format!("cannot write {}: {error}", path.display())))?;
     }
     let publisher = cluster.publisher.clone();
-    // Before the DNS thread, whose very first question may subscribe.
+    // Before the DNS thread, whose very first query may need a subscription.
     if let Source::Relay(address) = &settings.source {
         relay::follow(address, settings, publisher.clone());
     }
@@ -94,11 +94,11 @@ async fn serve(
         listeners,
         settings.clone(),
         publisher.zone.clone(),
-        publisher.standings(),
+        publisher.sync_changes(),
         metrics.clone(),
     )?;
-    let insight = Rc::new(Insight::new(given.clone(), settings, publisher.clone()));
-    serve_commands(admin_port.local_addr()?, dns.clone(), insight.clone());
+    let diagnostics = Rc::new(Diagnostics::new(raw.clone(), settings, publisher.clone()));
+    serve_commands(admin_port.local_addr()?, dns.clone(), diagnostics.clone());
     announce(settings, &addresses, admin_port.local_addr()?)?;
 
     if let Some(port) = relay_port {
@@ -116,9 +116,9 @@ async fn serve(
     spawn_local(async move { supervise(async || serving.serve(&admin_port).await).await });
     spawn_local(follow_files(
         cluster,
-        Reloader::new(given.clone(), settings.clone()),
+        Reloader::new(raw.clone(), settings.clone()),
         admin.clone(),
-        insight,
+        diagnostics,
     ));
 
     tokio::select! {
@@ -189,11 +189,11 @@ fn announce(settings: &Settings, listeners: &[SocketAddr], admin: SocketAddr) ->
 }
 
 /// The pod needs its DNS more than it needs `top`, so a name that is taken does not stop the start.
-fn serve_commands(admin: SocketAddr, dns: DnsThread, insight: Rc<Insight>) {
+fn serve_commands(admin: SocketAddr, dns: DnsThread, diagnostics: Rc<Diagnostics>) {
     match control::bind(admin) {
         Ok(socket) => {
             _ = spawn_local(async move {
-                supervise(async || control::serve(&socket, &dns, &insight).await).await
+                supervise(async || control::serve(&socket, &dns, &diagnostics).await).await
             })
         }
         Err(error) => {
@@ -207,14 +207,14 @@ async fn follow_files(
     mut cluster: Cluster,
     mut reloader: Reloader,
     admin: Rc<Admin>,
-    insight: Rc<Insight>,
+    diagnostics: Rc<Diagnostics>,
 ) {
     while cluster.has_file() || reloader.has_files() {
         tokio::time::sleep(POLL_INTERVAL).await;
         supervise(async || cluster.poll_file().await).await;
         supervise(async || {
             if let Some(settings) = reloader.poll().await {
-                insight.note_reload(settings);
+                diagnostics.note_reload(settings);
                 admin.own_service.replace(OwnService::of(settings));
                 admin.dns.reload(settings).await;
             }

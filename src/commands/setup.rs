@@ -6,13 +6,13 @@ use clap::ArgMatches;
 use tracing::warn;
 
 use super::error::Error;
-use crate::config::{Given, Settings};
+use crate::config::{RawSettings, Settings};
 use crate::logging::{self, Logger};
 use crate::metrics::Metrics;
 
 pub(super) struct Setup {
     /// Flags and variables alone.
-    pub given: Given,
+    pub raw: RawSettings,
     pub settings: Settings,
     pub metrics: Arc<Metrics>,
     _logger: Logger,
@@ -20,11 +20,11 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn new(matches: &ArgMatches) -> Result<Self, Error> {
-        let given = Given::from_process(matches)?;
-        let settings = Settings::new(given.clone())?;
+        let raw = RawSettings::from_process(matches)?;
+        let settings = Settings::new(raw.clone())?;
         let metrics = Arc::new(Metrics::new()?);
         let _logger = logging::start(logging::levels()?, settings.log_json, metrics.clone())?;
-        for variable in &given.strays {
+        for variable in &raw.unknown_variables {
             warn!(variable, "ignoring a variable that is not a setting");
         }
         for why in &settings.ignored_annotations {
@@ -35,7 +35,7 @@ impl Setup {
             warn!(why, "ignoring a setting");
         }
         Ok(Self {
-            given,
+            raw,
             settings,
             metrics,
             _logger,

@@ -14,7 +14,7 @@ use super::error::Error;
 use super::flags::with_settings;
 use super::inject;
 use super::runtime::block_on;
-use crate::config::{Given, parse};
+use crate::config::{RawSettings, parse};
 use crate::inject::{NOT_FOR_SIDECARS, Options, Resources, Wiring};
 use crate::listen::bind_tcp;
 use crate::logging;
@@ -74,27 +74,25 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
-    let given = Given::from_process(matches)?.with_file()?;
-    let mut following = given.clone();
+    let raw = RawSettings::from_process(matches)?.with_file()?;
+    let mut with_relay = raw.clone();
     if let Some(relay) = matches.get_one::<String>("labelled-watch-from") {
-        following.derive(
+        with_relay.set_if_absent(
             "watch-from",
             vec![relay.clone()],
             "the flag --labelled-watch-from",
         );
     }
     let sidecars = Sidecars {
-        listed: options(matches, &given)?,
-        labelled: options(matches, &following)?,
+        listed: options(matches, &raw)?,
+        labelled: options(matches, &with_relay)?,
     };
-    let log_json = given
-        .get("log-format")
-        .is_some_and(|it| it.items == ["json"]);
+    let log_json = raw.get("log-format").is_some_and(|it| it.items == ["json"]);
     let _logger = logging::start(logging::levels()?, log_json, Arc::new(Metrics::new()?))?;
-    for variable in &given.strays {
+    for variable in &raw.unknown_variables {
         warn!(variable, "ignoring a variable that is not a setting");
     }
-    for why in &sidecars.listed.idle_settings {
+    for why in &sidecars.listed.ineffective_settings {
         warn!(why, "a setting has no effect");
     }
     let [chain, key] = ["tls-cert", "tls-key"].map(|flag| matches.get_one::<PathBuf>(flag));
@@ -107,12 +105,12 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     }
 }
 
-fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
+fn options(matches: &ArgMatches, raw: &RawSettings) -> Result<Options, Error> {
     let flag = |key: &str| matches.get_one::<String>(key).map(String::as_str);
     Ok(Options {
         image: flag("image").map(Into::into),
         resources: Resources::parse("--", flag).map_err(Error::Usage)?,
-        ..Options::new(given, Wiring::Mount)?
+        ..Options::new(raw, Wiring::Mount)?
     })
 }
 

@@ -1,7 +1,7 @@
 //! A pod's annotations `podnamed/<key>`, as settings.
 
 use super::error::Error;
-use super::raw::Given;
+use super::raw::RawSettings;
 use super::table::{ANNOTATION_PREFIX, Setting, Shape};
 
 /// These keys are not settings: `inject` and the admission of the pod use them.
@@ -19,11 +19,11 @@ pub(crate) const RESERVED: [&str; 10] = [
 ];
 
 /// Adds the annotations that `check` accepts, and also returns what is wrong with the others.
-/// It fails only if `check` refuses `given` without any annotation.
+/// It fails only if `check` refuses `raw` without any annotation.
 pub(super) fn apply<'a, T>(
-    given: Given,
+    raw: RawSettings,
     annotations: impl IntoIterator<Item = (&'a str, &'a str)>,
-    check: impl Fn(Given) -> Result<T, Error>,
+    check: impl Fn(RawSettings) -> Result<T, Error>,
 ) -> Result<(T, Vec<String>), Error> {
     let mut ignored = Vec::new();
     let mut pending = Vec::new();
@@ -34,11 +34,11 @@ pub(super) fn apply<'a, T>(
         }
     }
     let with = |annotations: &[(&'static Setting, &str)]| {
-        let mut given = given.clone();
+        let mut raw = raw.clone();
         for &(setting, value) in annotations {
-            given.annotate(setting, items(setting, value))?;
+            raw.annotate(setting, items(setting, value))?;
         }
-        check(given)
+        check(raw)
     };
     let settings = with(&pending).or_else(|_| {
         let (mut taken, mut settings) = (Vec::new(), with(&[])?);

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::error::Error;
 use super::parse;
-use super::raw::Given;
+use super::raw::RawSettings;
 
 /// Where a client on this host reaches a listener.
 pub(crate) fn reachable(listener: SocketAddr) -> SocketAddr {
@@ -18,48 +18,48 @@ pub(crate) fn reachable(listener: SocketAddr) -> SocketAddr {
     SocketAddr::new(ip, listener.port())
 }
 
-pub(super) fn admin(given: &Given) -> Result<SocketAddr, Error> {
-    given.one("admin", |text| {
+pub(super) fn admin(raw: &RawSettings) -> Result<SocketAddr, Error> {
+    raw.required("admin", |text| {
         parse::socket_address(text, parse::ADMIN_PORT)
     })
 }
 
-pub(super) fn relay(given: &Given) -> Result<Option<SocketAddr>, Error> {
-    given.optional("relay", |text| {
+pub(super) fn relay(raw: &RawSettings) -> Result<Option<SocketAddr>, Error> {
+    raw.optional("relay", |text| {
         parse::socket_address(text, parse::RELAY_PORT)
     })
 }
 
-pub(super) fn dns(given: &Given) -> Result<Vec<SocketAddr>, Error> {
-    let listen = given.list("listen", |text| {
+pub(super) fn dns(raw: &RawSettings) -> Result<Vec<SocketAddr>, Error> {
+    let listen = raw.list("listen", |text| {
         parse::socket_address(text, parse::DNS_PORT)
     })?;
     let clash = |a: &SocketAddr, b: &SocketAddr| {
         let wildcard = a.ip().is_unspecified() || b.ip().is_unspecified();
         a.port() != 0 && a.port() == b.port() && (a == b || wildcard && a.is_ipv4() == b.is_ipv4())
     };
-    let admin = admin(given)?;
+    let admin = admin(raw)?;
     for (index, listener) in listen.iter().enumerate() {
         if listen[..index]
             .iter()
             .any(|earlier| clash(earlier, listener))
         {
-            return Err(given.refuse(
+            return Err(raw.refuse(
                 "listen",
                 format!("{listener} overlaps with an earlier address; remove one"),
             ));
         }
         if clash(&admin, listener) {
-            return Err(given.refuse(
+            return Err(raw.refuse(
                 "admin",
                 format!("DNS listens on {listener}; choose another port"),
             ));
         }
     }
-    if let Some(relay) = relay(given)?
+    if let Some(relay) = relay(raw)?
         && let Some(other) = listen.iter().chain([&admin]).find(|it| clash(it, &relay))
     {
-        return Err(given.refuse(
+        return Err(raw.refuse(
             "relay",
             format!("podnamed listens on {other} already; choose another port"),
         ));

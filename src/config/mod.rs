@@ -23,7 +23,7 @@ pub(crate) mod zone_file;
 
 pub(crate) use error::Error;
 pub(crate) use listeners::reachable;
-pub(crate) use raw::Given;
+pub(crate) use raw::RawSettings;
 pub(crate) use reload::Reloader;
 pub(crate) use resolv_conf::ResolvConf;
 pub(crate) use settings::{QueryLog, Settings};

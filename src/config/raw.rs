@@ -28,22 +28,22 @@ pub(crate) struct Value {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Given {
+pub(crate) struct RawSettings {
     values: BTreeMap<&'static str, Value>,
     /// Variables that begin with `PODNAMED_` but are not settings.
-    pub strays: Vec<String>,
+    pub unknown_variables: Vec<String>,
 }
 
-impl Given {
+impl RawSettings {
     /// Flags alone.
     pub fn from_flags(matches: &ArgMatches) -> Result<Self, Error> {
-        let mut given = Self::default();
+        let mut raw = Self::default();
         for setting in SETTINGS {
             if let Ok(Some(items)) = matches.try_get_many::<String>(setting.key) {
-                given.offer(setting, items.cloned().collect(), Origin::Flag)?;
+                raw.insert(setting, items.cloned().collect(), Origin::Flag)?;
             }
         }
-        Ok(given)
+        Ok(raw)
     }
 
     /// Flags and this process's variables.
@@ -55,13 +55,13 @@ impl Given {
 
     /// As a running server reports them.
     pub fn from_server(values: &[(String, Vec<String>)]) -> Self {
-        let mut given = Self::default();
+        let mut raw = Self::default();
         for (key, items) in values {
             if let Some(setting) = Setting::named(key) {
-                given.derive(setting.key, items.clone(), "the running server");
+                raw.set_if_absent(setting.key, items.clone(), "the running server");
             }
         }
-        given
+        raw
     }
 
     pub fn with_variables(
@@ -76,14 +76,14 @@ impl Given {
                 continue;
             };
             match SETTINGS.iter().find(|setting| setting.variable() == name) {
-                Some(setting) => self.offer(setting, vec![value], Origin::Variable)?,
+                Some(setting) => self.insert(setting, vec![value], Origin::Variable)?,
                 None if let Some(meant) = Setting::nearest(key) => {
                     let (name, meant) = (name.escape_debug(), meant.variable());
                     return Err(Error(format!(
                         "the variable {name} is not a setting; did you mean {meant}?"
                     )));
                 }
-                None => self.strays.push(name),
+                None => self.unknown_variables.push(name),
             }
         }
         Ok(self)
@@ -94,7 +94,7 @@ impl Given {
         if let Some(path) = self.optional("config", parse::path)? {
             let settings = file::read(&path).map_err(|why| self.refuse("config", why))?;
             for (setting, items) in settings {
-                self.offer(setting, items, Origin::File(path.clone()))?;
+                self.insert(setting, items, Origin::File(path.clone()))?;
             }
         }
         Ok(self)
@@ -107,7 +107,7 @@ impl Given {
         items: Vec<String>,
     ) -> Result<(), Error> {
         (self.values).retain(|key, value| *key != setting.key || value.origin == Origin::Flag);
-        self.offer(setting, items, Origin::Annotation)
+        self.insert(setting, items, Origin::Annotation)
     }
 
     /// Takes a setting out, and returns its items.
@@ -117,13 +117,13 @@ impl Given {
 
     /// The same values as a sidecar gets them: as variables, which its pod's annotations override.
     pub fn as_variables(&self) -> Self {
-        let mut given = self.clone();
-        for value in given.values.values_mut() {
+        let mut raw = self.clone();
+        for value in raw.values.values_mut() {
             if value.origin == Origin::Flag {
                 value.origin = Origin::Variable;
             }
         }
-        given
+        raw
     }
 
     pub(super) fn with_defaults(mut self) -> Self {
@@ -140,7 +140,7 @@ impl Given {
     }
 
     /// Sets a value unless the user has set one.
-    pub(crate) fn derive(
+    pub(crate) fn set_if_absent(
         &mut self,
         key: &'static str,
         items: Vec<String>,
@@ -151,7 +151,7 @@ impl Given {
     }
 
     /// Sources call this in order of precedence, so the first value stays.
-    fn offer(
+    fn insert(
         &mut self,
         setting: &'static Setting,
         items: Vec<String>,
@@ -206,7 +206,7 @@ impl Given {
         Ok(self.list(key, parse)?.pop())
     }
 
-    pub(super) fn one<T>(
+    pub(super) fn required<T>(
         &self,
         key: &str,
         parse: impl Fn(&str) -> Result<T, String>,

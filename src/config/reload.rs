@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use tracing::{info, warn};
 
 use super::error::Error;
-use super::raw::Given;
+use super::raw::RawSettings;
 use super::settings::Settings;
 use super::table::SETTINGS;
 use super::{file, hosts_file, parse};
 use crate::input::{self, ChangedFile};
 
 pub(crate) struct Reloader {
-    /// Flags and variables, which cannot change.
-    fixed: Given,
+    flags_and_variables: RawSettings,
     current: Settings,
     files: Vec<ChangedFile>,
     /// The files that were empty when `current` was read.
@@ -21,13 +20,13 @@ pub(crate) struct Reloader {
 }
 
 impl Reloader {
-    pub fn new(fixed: Given, current: Settings) -> Self {
+    pub fn new(flags_and_variables: RawSettings, current: Settings) -> Self {
         let files = paths(&current)
             .map(|path| ChangedFile::new(&path))
             .collect();
         let blank = paths(&current).filter(|path| is_blank(path)).collect();
         Self {
-            fixed,
+            flags_and_variables,
             current,
             files,
             blank,
@@ -71,7 +70,7 @@ impl Reloader {
         for setting in SETTINGS.iter().filter(|setting| !setting.reloads) {
             let items = |settings: &Settings| {
                 settings
-                    .given
+                    .raw
                     .get(setting.key)
                     .map(|value| value.items.clone())
             };
@@ -87,7 +86,7 @@ impl Reloader {
         }
         let differs = new.routes != self.current.routes || new.names != self.current.names;
         if !differs {
-            // The DNS thread holds these, and one copy of the zones is enough.
+            // Share the DNS thread's copy, so that the zone files are in memory only once.
             new.names = self.current.names.clone();
         }
         self.blank.retain(|path| is_blank(path));
@@ -99,11 +98,11 @@ impl Reloader {
     }
 
     fn reread(&self) -> Result<Settings, Error> {
-        let new = Settings::new(self.fixed.clone())?;
+        let new = Settings::new(self.flags_and_variables.clone())?;
         new.require_upstream()?;
         // A file is empty for a moment when it is written in place.
         // The kubelet swaps a link instead, and a pod may well lose its last annotation.
-        let annotations = new.given.optional("annotations", parse::path)?;
+        let annotations = new.raw.optional("annotations", parse::path)?;
         let emptied = paths(&new)
             .filter(|path| annotations.as_ref() != Some(path))
             .find(|path| is_blank(path) && !self.blank.contains(path));
@@ -118,7 +117,7 @@ impl Reloader {
 }
 
 fn paths(settings: &Settings) -> impl Iterator<Item = PathBuf> {
-    let path = |key| settings.given.optional(key, parse::path).ok().flatten();
+    let path = |key| settings.raw.optional(key, parse::path).ok().flatten();
     ["config", "annotations", "hosts-file", "upstream-ca"]
         .into_iter()
         .filter_map(path)

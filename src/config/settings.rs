@@ -8,7 +8,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use super::error::Error;
-use super::raw::{Given, Origin};
+use super::raw::{Origin, RawSettings};
 use super::resolv_conf::ResolvConf;
 use super::source::{self, Selection, Source};
 use super::{annotations, downward_api, listeners, names, parse, upstreams, writable};
@@ -21,7 +21,7 @@ use crate::zone::{Id, Location, Rules};
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     /// The text behind the other fields, defaults included.
-    pub given: Given,
+    pub raw: RawSettings,
     pub listen: Vec<SocketAddr>,
     pub admin: SocketAddr,
     pub relay: Option<SocketAddr>,
@@ -63,16 +63,16 @@ pub(crate) enum QueryLog {
 
 impl Settings {
     /// Completes flags and variables with the annotations, the files and the defaults.
-    pub fn new(given: Given) -> Result<Self, Error> {
-        let given = with_file_and_defaults(given)?;
-        let Some(path) = given.optional("annotations", parse::path)? else {
-            return Self::check(given);
+    pub fn new(raw: RawSettings) -> Result<Self, Error> {
+        let raw = with_file_and_defaults(raw)?;
+        let Some(path) = raw.optional("annotations", parse::path)? else {
+            return Self::check(raw);
         };
         let text = input::read(&path, downward_api::MAX_SIZE)
-            .map_err(|why| given.refuse("annotations", why))?;
+            .map_err(|why| raw.refuse("annotations", why))?;
         let (annotations, unreadable) = downward_api::parse(&text);
         let annotations = annotations.iter().map(|(name, value)| (*name, &**value));
-        let mut settings = Self::with_annotations(given, annotations)?;
+        let mut settings = Self::with_annotations(raw, annotations)?;
         settings.ignored_annotations.extend(unreadable);
         settings
             .ignored_annotations
@@ -82,79 +82,79 @@ impl Settings {
 
     /// A wrong annotation is no error: it is left out, and listed in `ignored_annotations`.
     pub fn with_annotations<'a>(
-        given: Given,
+        raw: RawSettings,
         annotations: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self, Error> {
         let (settings, ignored_annotations) =
-            annotations::apply(given.with_defaults(), annotations, Self::check)?;
+            annotations::apply(raw.with_defaults(), annotations, Self::check)?;
         Ok(Self {
             ignored_annotations,
             ..settings
         })
     }
 
-    fn check(mut given: Given) -> Result<Self, Error> {
-        source::refuse_conflicts(&given)?;
-        let resolv_conf = read_resolv_conf(&given)?;
+    fn check(mut raw: RawSettings) -> Result<Self, Error> {
+        source::refuse_conflicts(&raw)?;
+        let resolv_conf = read_resolv_conf(&raw)?;
         match resolv_conf.cluster_domain() {
             Some(domain) => {
-                given.derive("cluster-domain", vec![domain.to_ascii()], "the search list")
+                raw.set_if_absent("cluster-domain", vec![domain.to_ascii()], "the search list")
             }
-            None => given.derive(
+            None => raw.set_if_absent(
                 "cluster-domain",
                 vec!["cluster.local".into()],
                 "the default",
             ),
         }
-        let listen = listeners::dns(&given)?;
-        let switch = |given: &Given, key| given.one(key, parse::switch);
+        let listen = listeners::dns(&raw)?;
+        let switch = |raw: &RawSettings, key| raw.required(key, parse::switch);
         let sync_timeout =
             |text: &str| (text != "never").then(|| parse::duration(text)).transpose();
-        let (source, selection) = (Source::new(&given)?, Selection::new(&given)?);
-        let domain = given.one("cluster-domain", parse::name)?;
-        let (names, zone_files) = names::overrides(&given, &domain)?;
+        let (source, selection) = (Source::new(&raw)?, Selection::new(&raw)?);
+        let domain = raw.required("cluster-domain", parse::name)?;
+        let (names, zone_files) = names::overrides(&raw, &domain)?;
         Ok(Self {
-            admin: listeners::admin(&given)?,
-            relay: listeners::relay(&given)?,
-            relay_memory: (given.one("relay-memory", parse::size)?.try_into())
+            admin: listeners::admin(&raw)?,
+            relay: listeners::relay(&raw)?,
+            relay_memory: (raw.required("relay-memory", parse::size)?.try_into())
                 .unwrap_or(usize::MAX),
-            behind: given.optional("behind", str::parse)?,
-            allow: given.list("allow", parse::network)?,
-            routes: upstreams::route_table(&mut given, &listen, &resolv_conf)?,
+            behind: raw.optional("behind", str::parse)?,
+            allow: raw.list("allow", parse::network)?,
+            routes: upstreams::route_table(&mut raw, &listen, &resolv_conf)?,
             names: names.into(),
             zone_files,
             rules: Rules {
                 domain: domain.clone(),
-                ttl: given.one("ttl", parse::ttl)?,
+                ttl: raw.required("ttl", parse::ttl)?,
                 services: selection.services.clone(),
                 on_demand: matches!(source, Source::Relay(_)),
-                endpoint_names: given.one("endpoint-names", str::parse)?,
-                unready_names: switch(&given, "unready-names")?,
-                publish_unready: given.list("publish-unready", str::parse)?,
+                endpoint_names: raw.required("endpoint-names", str::parse)?,
+                unready_names: switch(&raw, "unready-names")?,
+                publish_unready: raw.list("publish-unready", str::parse)?,
                 location: Location {
-                    node: given.optional("node", parse::node)?,
-                    zone: given.optional("topology-zone", parse::topology_zone)?,
+                    node: raw.optional("node", parse::node)?,
+                    zone: raw.optional("topology-zone", parse::topology_zone)?,
                 },
-                authoritative: switch(&given, "authoritative")?,
+                authoritative: switch(&raw, "authoritative")?,
                 max_records: Rules::MAX_RECORDS,
-                prefer_upstream: given
-                    .one("prefer", |text| parse::either("local", "upstream", text))?,
+                prefer_upstream: raw
+                    .required("prefer", |text| parse::either("local", "upstream", text))?,
             },
             source,
             selection,
             search: SearchPath::new(&domain, &resolv_conf.search),
-            rotate: switch(&given, "rotate")?,
-            oversize_srv: switch(&given, "oversize-srv")?,
-            sync_timeout: given.one("sync-timeout", sync_timeout)?,
-            max_stale: given.one("max-stale", parse::duration)?,
-            max_endpoints: given.one("max-endpoints", parse::count)?,
-            state_dir: given.optional("state-dir", parse::path)?,
-            write_resolv_conf: resolv_conf_to_write(&given, &listen, &resolv_conf)?,
-            fallback_nameserver: switch(&given, "fallback-nameserver")?,
-            cache_size: given.one("cache-size", parse::size)?,
-            drain: given.one("drain", parse::duration)?,
-            log_json: given.one("log-format", |text| parse::either("text", "json", text))?,
-            log_queries: given.one("log-queries", |text| match (text, parse::switch(text)) {
+            rotate: switch(&raw, "rotate")?,
+            oversize_srv: switch(&raw, "oversize-srv")?,
+            sync_timeout: raw.required("sync-timeout", sync_timeout)?,
+            max_stale: raw.required("max-stale", parse::duration)?,
+            max_endpoints: raw.required("max-endpoints", parse::count)?,
+            state_dir: raw.optional("state-dir", parse::path)?,
+            write_resolv_conf: resolv_conf_to_write(&raw, &listen, &resolv_conf)?,
+            fallback_nameserver: switch(&raw, "fallback-nameserver")?,
+            cache_size: raw.required("cache-size", parse::size)?,
+            drain: raw.required("drain", parse::duration)?,
+            log_json: raw.required("log-format", |text| parse::either("text", "json", text))?,
+            log_queries: raw.required("log-queries", |text| match (text, parse::switch(text)) {
                 ("failures", _) => Ok(QueryLog::Failures),
                 (_, Ok(true)) => Ok(QueryLog::All),
                 (_, Ok(false)) => Ok(QueryLog::Off),
@@ -162,13 +162,13 @@ impl Settings {
             })?,
             ignored_annotations: Vec::new(),
             listen,
-            given,
+            raw,
         })
     }
 
     /// The admin address alone, so that a probe does not depend on the other settings.
-    pub fn admin_address(given: Given) -> Result<SocketAddr, Error> {
-        listeners::admin(&with_file_and_defaults(given)?)
+    pub fn admin_address(raw: RawSettings) -> Result<SocketAddr, Error> {
+        listeners::admin(&with_file_and_defaults(raw)?)
     }
 
     /// A warning for each setting that is set but has no effect.
@@ -179,17 +179,17 @@ impl Settings {
             "publish-unready",
             "prefer",
         ];
-        let idle = self.given.iter().filter(move |(setting, value)| {
+        let ineffective = self.raw.iter().filter(move |(setting, value)| {
             self.source == Source::Nothing
                 && for_records.contains(&setting.key)
                 && setting
                     .default
                     .is_none_or(|default| value.items != [default])
         });
-        idle.map(|(setting, _)| {
+        ineffective.map(|(setting, _)| {
             let why = "it has no effect with no-watch, where the upstream makes every record; \
                        set it there, or use --watch-from";
-            self.given.refuse(setting.key, why).0
+            self.raw.refuse(setting.key, why).0
         })
     }
 
@@ -197,10 +197,10 @@ impl Settings {
     pub fn require_servable(&self) -> Result<(), Error> {
         self.require_upstream()?;
         if let Some(dir) = &self.state_dir {
-            writable::folder(dir).map_err(|why| self.given.refuse("state-dir", why))?;
+            writable::folder(dir).map_err(|why| self.raw.refuse("state-dir", why))?;
         }
         if let Some((file, _)) = &self.write_resolv_conf {
-            writable::file(file).map_err(|why| self.given.refuse("write-resolv-conf", why))?;
+            writable::file(file).map_err(|why| self.raw.refuse("write-resolv-conf", why))?;
         }
         Ok(())
     }
@@ -208,7 +208,7 @@ impl Settings {
     /// Only a command that forwards needs an upstream.
     pub fn require_upstream(&self) -> Result<(), Error> {
         match self.routes.default.is_empty() {
-            true => Err(self.given.refuse(
+            true => Err(self.raw.refuse(
                 "upstream",
                 "there is no upstream besides podnamed itself; pass --upstream with cluster DNS's \
                  address, which `kubectl -n kube-system get service kube-dns` shows on most clusters",
@@ -218,51 +218,51 @@ impl Settings {
     }
 }
 
-fn with_file_and_defaults(given: Given) -> Result<Given, Error> {
-    let mut given = given.with_file()?;
-    if given.optional("demo", parse::switch)? == Some(true) {
-        given.derive("listen", vec!["127.0.0.1:1053".into()], "the demo");
-        given.derive("admin", vec!["127.0.0.1:9153".into()], "the demo");
-        given.derive("cluster-domain", vec!["cluster.local".into()], "the demo");
+fn with_file_and_defaults(raw: RawSettings) -> Result<RawSettings, Error> {
+    let mut raw = raw.with_file()?;
+    if raw.optional("demo", parse::switch)? == Some(true) {
+        raw.set_if_absent("listen", vec!["127.0.0.1:1053".into()], "the demo");
+        raw.set_if_absent("admin", vec!["127.0.0.1:9153".into()], "the demo");
+        raw.set_if_absent("cluster-domain", vec!["cluster.local".into()], "the demo");
     }
-    Ok(given.with_defaults())
+    Ok(raw.with_defaults())
 }
 
-fn read_resolv_conf(given: &Given) -> Result<ResolvConf, Error> {
-    let path = given.one("resolv-conf", parse::path)?;
-    let by_default = given
+fn read_resolv_conf(raw: &RawSettings) -> Result<ResolvConf, Error> {
+    let path = raw.required("resolv-conf", parse::path)?;
+    let by_default = raw
         .get("resolv-conf")
         .is_some_and(|value| value.origin == Origin::Default);
     match by_default && !path.exists() {
         true => Ok(ResolvConf::default()),
-        false => ResolvConf::read(&path).map_err(|why| given.refuse("resolv-conf", why)),
+        false => ResolvConf::read(&path).map_err(|why| raw.refuse("resolv-conf", why)),
     }
 }
 
 fn resolv_conf_to_write(
-    given: &Given,
+    raw: &RawSettings,
     listen: &[SocketAddr],
     resolv_conf: &ResolvConf,
 ) -> Result<Option<(PathBuf, String)>, Error> {
     const KEY: &str = "write-resolv-conf";
-    let Some(path) = given.optional(KEY, parse::path)? else {
+    let Some(path) = raw.optional(KEY, parse::path)? else {
         return Ok(None);
     };
-    if path == given.one("resolv-conf", parse::path)?
-        && given
+    if path == raw.required("resolv-conf", parse::path)?
+        && raw
             .get("upstream")
             .is_some_and(|value| matches!(value.origin, Origin::Derived(_)))
     {
-        return Err(given.refuse(
+        return Err(raw.refuse(
             KEY,
             "the next start would find no upstream in it; write another file, or pass --upstream",
         ));
     }
     let Some(&listener) = listen.iter().find(|it| it.port() == parse::DNS_PORT) else {
-        return Err(given.refuse(KEY, "resolv.conf cannot name a port; listen on port 53"));
+        return Err(raw.refuse(KEY, "resolv.conf cannot name a port; listen on port 53"));
     };
     let own = listeners::reachable(listener).ip();
-    let text = match given.one("fallback-nameserver", parse::switch)? {
+    let text = match raw.required("fallback-nameserver", parse::switch)? {
         true => resolv_conf.preferring(own),
         false => resolv_conf.pointing_at(own),
     };

@@ -8,7 +8,7 @@ use hickory_proto::rr::Name;
 
 use super::error::Error;
 use super::parse;
-use super::raw::Given;
+use super::raw::RawSettings;
 use super::table::{Setting, Shape};
 use crate::zone::Scope;
 
@@ -55,16 +55,16 @@ const CONFLICTS: &[(&str, &[&str], &str)] = &[
     ("authoritative", &["service"], "the other Services of the namespace would get NXDOMAIN"),
 ];
 
-pub(super) fn refuse_conflicts(given: &Given) -> Result<(), Error> {
+pub(super) fn refuse_conflicts(raw: &RawSettings) -> Result<(), Error> {
     let is_set = |key: &str| match Setting::named(key).map(|setting| setting.shape) {
-        Some(Shape::Switch) => given.one(key, parse::switch),
-        _ => Ok(given.get(key).is_some()),
+        Some(Shape::Switch) => raw.required(key, parse::switch),
+        _ => Ok(raw.get(key).is_some()),
     };
     for (key, others, why) in CONFLICTS {
         for other in *others {
             if is_set(key)? && is_set(other)? {
-                let origin = given.origin(other);
-                return Err(given.refuse(key, format!("it cannot be combined with {other} (from {origin}), since {why}; remove one")));
+                let origin = raw.origin(other);
+                return Err(raw.refuse(key, format!("it cannot be combined with {other} (from {origin}), since {why}; remove one")));
             }
         }
     }
@@ -72,16 +72,16 @@ pub(super) fn refuse_conflicts(given: &Given) -> Result<(), Error> {
 }
 
 impl Source {
-    pub(super) fn new(given: &Given) -> Result<Self, Error> {
-        Ok(match given.optional("objects", parse::path)? {
+    pub(super) fn new(raw: &RawSettings) -> Result<Self, Error> {
+        Ok(match raw.optional("objects", parse::path)? {
             Some(path) => Self::File(path),
-            None if let Some(relay) = given.optional("watch-from", RelayAddress::parse)? => {
+            None if let Some(relay) = raw.optional("watch-from", RelayAddress::parse)? => {
                 Self::Relay(relay)
             }
-            None if given.one("demo", parse::switch)? => Self::Demo,
-            None if given.one("no-watch", parse::switch)? => Self::Nothing,
+            None if raw.required("demo", parse::switch)? => Self::Demo,
+            None if raw.required("no-watch", parse::switch)? => Self::Nothing,
             None => Self::Cluster {
-                kubeconfig: given.optional("kubeconfig", parse::path)?,
+                kubeconfig: raw.optional("kubeconfig", parse::path)?,
             },
         })
     }
@@ -122,14 +122,14 @@ impl fmt::Display for RelayAddress {
 }
 
 impl Selection {
-    pub(super) fn new(given: &Given) -> Result<Self, Error> {
+    pub(super) fn new(raw: &RawSettings) -> Result<Self, Error> {
         let sorted = |key| {
-            let mut names = given.list(key, parse::label)?;
+            let mut names = raw.list(key, parse::label)?;
             names.sort_unstable();
             names.dedup();
             Ok::<_, Error>(names)
         };
-        let scopes = match given.one("all-namespaces", parse::switch)? {
+        let scopes = match raw.required("all-namespaces", parse::switch)? {
             true => vec![Scope::All],
             false => sorted("namespace")?
                 .into_iter()

@@ -9,13 +9,13 @@ use socket2::{Domain, Socket, Type};
 
 use super::error::Error;
 use super::parse;
-use super::raw::Given;
+use super::raw::RawSettings;
 use super::resolv_conf::ResolvConf;
 use crate::input::{self, MIB};
 use crate::routes::{Address, Protocol, RouteTable};
 
 pub(super) fn route_table(
-    given: &mut Given,
+    raw: &mut RawSettings,
     listen: &[SocketAddr],
     resolv_conf: &ResolvConf,
 ) -> Result<RouteTable, Error> {
@@ -34,9 +34,9 @@ pub(super) fn route_table(
     };
     let from = format!(
         "the nameservers in {}",
-        given.one("resolv-conf", parse::path)?.display()
+        raw.required("resolv-conf", parse::path)?.display()
     );
-    given.derive("upstream", others.map(with_interface).collect(), from);
+    raw.set_if_absent("upstream", others.map(with_interface).collect(), from);
 
     let not_own = |address: Address| match is_own(address.socket, listen) {
         true => Err(
@@ -46,16 +46,16 @@ pub(super) fn route_table(
         false => Ok(address),
     };
     let mut table = RouteTable {
-        default: given.list("upstream", |text| not_own(parse::upstream(text)?))?,
+        default: raw.list("upstream", |text| not_own(parse::upstream(text)?))?,
         ..RouteTable::default()
     };
     let route = |text: &str| {
         parse::route(text).and_then(|(suffix, address)| Ok((suffix, not_own(address)?)))
     };
-    for (suffix, address) in given.list("route", route)? {
+    for (suffix, address) in raw.list("route", route)? {
         table.by_suffix.entry(suffix).or_default().push(address);
     }
-    table.trusted = given
+    table.trusted = raw
         .optional("upstream-ca", certificates)?
         .unwrap_or_default();
     let mut all = table
@@ -65,7 +65,7 @@ pub(super) fn route_table(
     if !table.trusted.is_empty() && !all.any(|address| matches!(address.protocol, Protocol::Tls(_)))
     {
         let why = "no upstream or route uses TLS; write one as tls://ADDR#NAME, or remove this";
-        return Err(given.refuse("upstream-ca", why));
+        return Err(raw.refuse("upstream-ca", why));
     }
     Ok(table)
 }

@@ -57,7 +57,7 @@ fn open<T: DeserializeOwned>(
         let mut reader = BufReader::new(stream);
         let reply = read::<Result<T, String>>(&mut reader)?;
         if reply.is_ok() {
-            require_trust(reader.get_ref())?;
+            check_server_user(reader.get_ref())?;
         }
         io::Result::Ok((reply, reader))
     };
@@ -71,7 +71,7 @@ fn open<T: DeserializeOwned>(
 }
 
 /// Anyone may take a name in the abstract namespace. A real server answers only its own user and root.
-fn require_trust(stream: &UnixStream) -> io::Result<()> {
+fn check_server_user(stream: &UnixStream) -> io::Result<()> {
     let (own, server) = (geteuid(), socket_peercred(stream)?.uid);
     match own == server || own.is_root() {
         true => Ok(()),

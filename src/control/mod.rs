@@ -2,11 +2,11 @@
 //! abstract namespace. That needs no file, and reaches no further than the pod.
 
 mod client;
-mod insight;
+mod diagnostics;
 mod protocol;
 mod server;
 
 pub(crate) use client::{REFUSED, ask, follow, servers};
-pub(crate) use insight::Insight;
-pub(crate) use protocol::{Reason, Request, Status, TapMessage, Watch};
+pub(crate) use diagnostics::Diagnostics;
+pub(crate) use protocol::{Explanation, Request, Status, TapMessage, Watch};
 pub(crate) use server::{bind, serve};

@@ -22,7 +22,7 @@ pub(crate) enum Request {
     Tap(Filter),
     /// Gets a [`Status`].
     Status,
-    /// Gets the [`Reason`] for a question, given as a name and the number of a type.
+    /// Gets the [`Explanation`] for a query, given as a name and the number of a type.
     Explain(String, u16),
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Status {
     pub kubeconfig: Option<String>,
     pub ignored_annotations: Vec<String>,
     /// Why its settings, as they are now, would be refused.
-    pub refusal: Option<String>,
+    pub settings_error: Option<String>,
     /// The settings that have changed, and wait for a restart.
     pub awaiting_restart: Vec<String>,
     /// As it was given or has been learnt.
@@ -52,19 +52,19 @@ pub(crate) struct Watch {
     pub last_error: Option<String>,
     pub services: usize,
     pub endpoints: usize,
-    pub services_let_go: usize,
+    pub services_dropped: usize,
 }
 
-/// Why a question is not answered from the Services as they are.
+/// Why a query is not answered from the Services as they are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Reason {
+pub(crate) enum Explanation {
     Rule {
         rule: Rule,
         /// The end of its aliases, if it is one.
         leads_to: Option<String>,
     },
     /// Its Service is past `--max-endpoints`.
-    LetGo,
+    Dropped,
     None,
 }
 

@@ -13,7 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::insight::Insight;
+use super::diagnostics::Diagnostics;
 use super::protocol::{Request, TapMessage, address};
 use crate::listen::{DnsThread, ERROR_PAUSE, Filter, Tap};
 
@@ -28,7 +28,7 @@ pub(crate) fn bind(admin: SocketAddr) -> io::Result<UnixListener> {
     UnixListener::from_std(listener)
 }
 
-pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread, insight: &Rc<Insight>) {
+pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread, diagnostics: &Rc<Diagnostics>) {
     let (own, mut connections) = (rustix::process::geteuid().as_raw(), JoinSet::new());
     loop {
         let Ok((mut stream, _)) = listener.accept().await else {
@@ -44,7 +44,7 @@ pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread, insight: &Rc
                 format!("it is serving {MAX_CONNECTIONS} commands already; end one")
             }
             Ok(_) => {
-                connections.spawn_local(respond(stream, dns.clone(), insight.clone()));
+                connections.spawn_local(respond(stream, dns.clone(), diagnostics.clone()));
                 continue;
             }
             Err(error) => error.to_string(),
@@ -54,7 +54,11 @@ pub(crate) async fn serve(listener: &UnixListener, dns: &DnsThread, insight: &Rc
     }
 }
 
-async fn respond(stream: UnixStream, dns: DnsThread, insight: Rc<Insight>) -> io::Result<()> {
+async fn respond(
+    stream: UnixStream,
+    dns: DnsThread,
+    diagnostics: Rc<Diagnostics>,
+) -> io::Result<()> {
     let (reader, mut writer) = stream.into_split();
     let (mut reader, mut line) = (BufReader::new(reader.take(MAX_REQUEST)), String::new());
     timeout(TIMEOUT, reader.read_line(&mut line)).await??;
@@ -66,12 +70,12 @@ async fn respond(stream: UnixStream, dns: DnsThread, insight: Rc<Insight>) -> io
             timeout(TIMEOUT, send(&mut writer, &summary)).await?
         }
         Ok(Request::Status) => {
-            let status = Ok::<_, ()>(insight.status());
+            let status = Ok::<_, ()>(diagnostics.status());
             timeout(TIMEOUT, send(&mut writer, &status)).await?
         }
         Ok(Request::Explain(name, kind)) => {
             let name = Name::from_ascii(name).or(Err("that is not a name"));
-            let reason = name.map(|name| insight.explain(&name.to_lowercase(), kind.into()));
+            let reason = name.map(|name| diagnostics.explain(&name.to_lowercase(), kind.into()));
             timeout(TIMEOUT, send(&mut writer, &reason)).await?
         }
         Ok(Request::Tap(filter)) => {

@@ -1,6 +1,6 @@
 //! One run of doctor, from the facts to the report.
 
-use super::facts::Origin;
+use super::facts::SettingsOrigin;
 use super::report::Report;
 use super::search::Subject;
 use super::{explain, find};
@@ -8,7 +8,7 @@ use crate::config::Settings;
 
 pub(crate) async fn examine(
     settings: &Settings,
-    origin: &Origin,
+    origin: &SettingsOrigin,
     subject: Option<&Subject>,
 ) -> Report {
     let objects = find::Objects::open(settings).await;

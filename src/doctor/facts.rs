@@ -7,16 +7,16 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 
 use super::objects::{ServiceSpec, Slice};
-use super::search::Reading;
+use super::search::ServiceName;
 use crate::config::ResolvConf;
-use crate::control::{Reason, Status, Watch};
+use crate::control::{Explanation, Status, Watch};
 use crate::routes::Address;
 use crate::wire;
 use crate::zone::Scope;
 
 /// Where doctor's idea of the server's settings comes from.
 #[derive(Debug)]
-pub(crate) enum Origin {
+pub(crate) enum SettingsOrigin {
     Server(SocketAddr, Box<Status>),
     /// From doctor's own flags and variables.
     Own {
@@ -102,7 +102,7 @@ pub(super) fn has_records(outcome: &Outcome) -> bool {
         .is_ok_and(|reply| !reply.records.is_empty())
 }
 
-/// One question, put to both.
+/// One query, sent to both podnamed and cluster DNS.
 pub(super) struct Lookup {
     pub name: Name,
     pub kind: RecordType,
@@ -114,15 +114,15 @@ pub(super) struct NameFacts {
     /// In the order of the search list, up to the first name that podnamed resolves.
     pub lookups: Vec<Lookup>,
     /// What the server says about each name that was tried.
-    pub reasons: Vec<(Name, Reason)>,
+    pub explanations: Vec<(Name, Explanation)>,
     /// The Services that the name may be about.
-    pub leads: Vec<(Reading, Lead)>,
-    /// That of the pod in which doctor runs.
+    pub services: Vec<(ServiceName, ServiceFacts)>,
+    /// Of the pod in which doctor runs.
     pub hostname: String,
     pub in_etc_hosts: bool,
 }
 
-pub(super) enum Lead {
+pub(super) enum ServiceFacts {
     Service {
         spec: ServiceSpec,
         slices: Vec<Slice>,
@@ -133,24 +133,24 @@ pub(super) enum Lead {
     NoService(Vec<String>),
     /// A relay lists nothing: it says only that the namespace has other Services.
     NoRelayedService,
-    /// By the relay, the namespace has no Service or does not exist.
+    /// The relay says that the namespace has no Service, or does not exist.
     EmptyNamespace,
     /// The relay leaves it to cluster DNS.
     NotRelayed {
-        known: bool,
+        in_cluster_dns: bool,
     },
     /// Doctor cannot list the namespace, and cluster DNS has no such Service. It does have these,
-    /// which are one slip of the finger away.
+    /// which differ from it by one typing error.
     UnknownToClusterDns(Vec<String>),
     /// It exists, but `--service` leaves it out.
     NotSelected,
-    /// `known` is whether cluster DNS has heard of the Service or its namespace.
+    /// `in_cluster_dns` is whether cluster DNS knows the Service or its namespace.
     NotWatched {
-        known: bool,
+        in_cluster_dns: bool,
     },
     /// `--no-watch`.
     NoWatch {
-        known: bool,
+        in_cluster_dns: bool,
     },
     Unreadable(String),
 }

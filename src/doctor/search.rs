@@ -87,9 +87,9 @@ impl Subject {
 
 /// A name read as `[<below>.]<service>.<namespace>.svc.<cluster domain>`.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Reading {
+pub(super) struct ServiceName {
     /// The name of the Service itself.
-    pub service_name: Name,
+    pub fqdn: Name,
     pub below: Below,
     pub service: String,
     pub namespace: String,
@@ -97,7 +97,7 @@ pub(super) struct Reading {
 
 pub(super) type Below = zone::Below<String>;
 
-impl Reading {
+impl ServiceName {
     pub fn of(name: &Name, domain: &Name) -> Option<Self> {
         let [ref below @ .., service, namespace, "svc"] = labels_below(domain, name)?[..] else {
             return None;
@@ -105,7 +105,7 @@ impl Reading {
         // With a search domain, `_http._tcp.web` looks like a name below a Service `_tcp`.
         let below = Below::parse(below).filter(|_| !service.starts_with('_'))?;
         (!matches!(below, Below::Protocol(_))).then(|| Self {
-            service_name: name.trim_to(domain.iter().len() + 3),
+            fqdn: name.trim_to(domain.iter().len() + 3),
             below,
             service: service.into(),
             namespace: namespace.into(),
@@ -113,7 +113,7 @@ impl Reading {
     }
 }
 
-impl fmt::Display for Reading {
+impl fmt::Display for ServiceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.service)
     }

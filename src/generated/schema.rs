@@ -101,7 +101,7 @@ fn of_settings(part: &Part) -> Value {
     closed(taken.map(|it| (it.key, json!({"$ref": format!("#/definitions/{}", it.key)}))))
 }
 
-/// The binary has the last word, in the chart's check. `helm template` runs none, so the commonest
+/// The chart's check Job validates a setting fully. `helm template` runs no Job, so the commonest
 /// mistakes are caught here too.
 fn of_setting(setting: &Setting) -> Value {
     let ipv4 = format!(r"{OCTET}(\.{OCTET}){{3}}");

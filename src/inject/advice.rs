@@ -62,7 +62,7 @@ fn is_guaranteed(resources: &Value) -> bool {
 
 /// For a workload whose earlier sidecar is replaced or removed.
 pub(super) fn on_replacing(workload: &Workload, notes: &mut Notes) {
-    if workload.is_live && !workload.applied_with_sidecar {
+    if workload.is_from_cluster && !workload.applied_with_sidecar {
         notes.add(format!(
             "`kubectl apply` did not add the sidecar of {workload}, so it would leave parts of it \
              behind: pipe to `kubectl replace -f -`, or change the manifest that it came from"
@@ -73,14 +73,14 @@ pub(super) fn on_replacing(workload: &Workload, notes: &mut Notes) {
 /// For a workload that gets its first sidecar.
 pub(super) fn on_adding(workload: &Workload, notes: &mut Notes) {
     if workload.templates.are_guessed {
-        let places = Vec::from_iter(workload.templates.whole.iter().map(|at| path(at)));
+        let places = Vec::from_iter(workload.templates.editable.iter().map(|at| path(at)));
         notes.add(format!(
             "inject treated {} of {workload} as a pod template; if the controller runs the pods under \
              a service account that the template does not name, use --watch-from, which needs no Role",
             places.join(" and ")
         ));
     }
-    if workload.is_live {
+    if workload.is_from_cluster {
         notes.add(format!(
             "{workload} came from the cluster, and its next deployment will undo this: to keep the \
              sidecar, inject the manifest that it came from"
@@ -104,7 +104,7 @@ pub(super) fn on_leftovers(workload: &Workload, template: &Value, notes: &mut No
 
 /// For the containers of a custom resource that are in no pod template.
 pub(super) fn on_other_containers(workload: &Workload, notes: &mut Notes) {
-    if let Some(first) = workload.templates.others.first() {
+    if let Some(first) = workload.templates.other_containers.first() {
         notes.add(format!(
             "{workload} has containers at {}, in no pod template that inject can edit; \
              the chart's injection by label gives pods the sidecar as they are created",

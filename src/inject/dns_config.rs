@@ -25,14 +25,14 @@ pub(super) fn wire(
 ) -> Result<Option<String>, Refusal> {
     let own_servers = own_nameservers(template).map_err(|reason| workload.refusal(reason))?;
     let own_searches = strings(template, SEARCHES);
-    let stands_alone = template["spec"]["dnsPolicy"] == "None";
+    let has_policy_none = template["spec"]["dnsPolicy"] == "None";
     let given = options.variable(sidecar::UPSTREAM).map(String::from);
-    if stands_alone && own_servers.is_empty() {
+    if has_policy_none && own_servers.is_empty() {
         let reason =
             "it has dnsPolicy: None but no nameserver; list one in dnsConfig, or drop the policy";
         return Err(workload.refusal(reason.into()));
     }
-    if stands_alone {
+    if has_policy_none {
         notes.add(format!(
             "{workload} has dnsPolicy: None, so it keeps its search list, and its nameservers ({}) \
              are the upstreams",
@@ -40,9 +40,9 @@ pub(super) fn wire(
         ));
     }
 
-    let (upstreams, searches) = match (options.wiring, stands_alone) {
+    let (upstreams, searches) = match (options.wiring, has_policy_none) {
         (Wiring::Mount, _) => {
-            let upstreams = given.filter(|_| !stands_alone);
+            let upstreams = given.filter(|_| !has_policy_none);
             (
                 upstreams.into_iter().collect(),
                 [own_searches, options.search.clone()].concat(),
@@ -137,7 +137,7 @@ fn own_nameservers(template: &Value) -> Result<Vec<String>, String> {
 }
 
 fn cluster_searches(workload: &Workload, options: &Options) -> Result<Vec<String>, Refusal> {
-    let namespace = workload.home.as_ref().ok_or_else(|| {
+    let namespace = workload.pod_namespace.as_ref().ok_or_else(|| {
         workload.refusal(
             "its namespace is unknown, and --wiring dns-config needs it for the search list; set \
              metadata.namespace, pass -n, or use --wiring mount"

@@ -19,9 +19,9 @@ pub(crate) fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refus
         let old = take_sidecars_out(workload, object, notes)?;
         // It may have lost the namespace that an earlier pass gave it.
         let mut workload = Workload::of(object).unwrap_or_else(|| workload.clone());
-        workload.place(options, notes);
+        workload.choose_namespace(options, notes);
         let (mut grants, mut has_sidecar) = (Vec::new(), false);
-        for at in &workload.templates.whole {
+        for at in &workload.templates.editable {
             let template = workload.template(object, at)?;
             if let Some(more) = add_sidecar(&workload, template, options, notes)? {
                 rbac::merge(&mut grants, more);
@@ -29,12 +29,12 @@ pub(crate) fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refus
             }
         }
         if has_sidecar && workload.needs_namespace {
-            *tree::entry(object, NAMESPACE) = workload.home.clone().into();
+            *tree::entry(object, NAMESPACE) = workload.pod_namespace.clone().into();
         }
         if has_sidecar && old.is_none() {
             advice::on_adding(&workload, notes);
         }
-        rbac::note_surplus(&workload, &old.unwrap_or_default(), &grants, notes);
+        rbac::note_unneeded(&workload, &old.unwrap_or_default(), &grants, notes);
         Ok(grants)
     })
 }
@@ -43,17 +43,17 @@ pub(crate) fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refus
 pub(crate) fn remove(manifest: &str) -> Result<Outcome, Refusal> {
     rewrite(manifest, |workload, object, notes| {
         match take_sidecars_out(workload, object, notes)? {
-            Some(grants) => rbac::note_surplus(workload, &grants, &[], notes),
+            Some(grants) => rbac::note_unneeded(workload, &grants, &[], notes),
             None => notes.add(format!("{workload} has no injected sidecar")),
         }
-        for at in &workload.templates.whole {
+        for at in &workload.templates.editable {
             advice::on_leftovers(workload, tree::get(object, at), notes);
         }
         Ok(Vec::new())
     })
 }
 
-/// Returns the grants that go with the sidecar, unless the template goes without.
+/// Returns the grants that go with the sidecar, or `None` if the template opts out.
 fn add_sidecar(
     workload: &Workload,
     template: &mut Value,
@@ -72,7 +72,13 @@ fn add_sidecar(
     })?;
     let watch = options.watch.clone();
     pod::add_sidecar(workload, template, options, notes)?;
-    let grants = rbac::grants(workload, template, &watch, workload.home.as_deref(), notes);
+    let grants = rbac::grants(
+        workload,
+        template,
+        &watch,
+        workload.pod_namespace.as_deref(),
+        notes,
+    );
     grants.map(Some).map_err(|reason| workload.refusal(reason))
 }
 
@@ -83,7 +89,7 @@ fn take_sidecars_out(
     notes: &mut Notes,
 ) -> Result<Option<Vec<Value>>, Refusal> {
     let mut all = None;
-    for at in &workload.templates.whole {
+    for at in &workload.templates.editable {
         let template = workload.template(object, at)?;
         let (watch, added_namespace) =
             (sidecar::watch_of(template), undo::added_namespace(template));
@@ -91,12 +97,18 @@ fn take_sidecars_out(
             continue;
         }
         advice::on_replacing(workload, notes);
-        let home = workload.earlier_home(&watch);
-        let grants = rbac::grants(workload, template, &watch, home, &mut Notes::default());
+        let pod_namespace = workload.earlier_pod_namespace(&watch);
+        let grants = rbac::grants(
+            workload,
+            template,
+            &watch,
+            pod_namespace,
+            &mut Notes::default(),
+        );
         rbac::merge(all.get_or_insert_default(), grants.unwrap_or_default());
         if added_namespace.is_some()
             && added_namespace == workload.key.namespace
-            && !workload.is_live
+            && !workload.is_from_cluster
         {
             tree::take(object, NAMESPACE);
         }
@@ -104,7 +116,7 @@ fn take_sidecars_out(
     Ok(all)
 }
 
-/// Lets `edit` change each workload and name the objects that go with it.
+/// Calls `edit` on each workload. It returns the Roles and bindings to put after the workload.
 fn rewrite(
     manifest: &str,
     mut edit: impl FnMut(&Workload, &mut Value, &mut Notes) -> Result<Vec<Value>, Refusal>,
@@ -122,7 +134,7 @@ fn rewrite(
         notes.add("the manifest contains no workload to change");
     }
     let is_outdated = |object: &Value| {
-        rbac::grantee(object).is_some_and(|key: Key| {
+        rbac::workload_of(object).is_some_and(|key: Key| {
             // Helm and Kustomize may have given the workload's namespace to only one of the two.
             seen.contains(&key)
                 || seen.contains(&Key {
@@ -145,14 +157,14 @@ fn rewrite(
             ));
             return Ok(vec![object]);
         }
-        let (before, said) = (object.clone(), notes.0.len());
+        let (before, note_count) = (object.clone(), notes.0.len());
         let companions = match edit(&workload, &mut object, &mut notes) {
-            // What inject only takes for a pod template must not hold up the rest of the manifest.
+            // A pod template that is only a guess must not fail the rest of the manifest.
             Err(Refusal::Workload {
                 workload: name,
                 reason,
             }) if workload.templates.are_guessed && !workload.has_sidecar(&before) => {
-                notes.0.truncate(said);
+                notes.0.truncate(note_count);
                 notes.add(format!("{name} is left as it is, since {reason}"));
                 return Ok(vec![before]);
             }

@@ -1,4 +1,4 @@
-//! The pods in which the sidecar cannot work, each with its way out.
+//! Finds what would keep the sidecar from working in a pod, and says what to change.
 
 use serde_json::Value;
 
@@ -54,7 +54,7 @@ pub(super) fn check(template: &Value, options: &Options) -> Result<(), String> {
     obstacle.map_or(Ok(()), Err)
 }
 
-/// A mesh's containers may start before the sidecar, so they must go round it.
+/// A mesh's containers may start before the sidecar, so they must not use it for DNS.
 pub(super) fn is_mesh_container(container: &Value) -> bool {
     MESH_CONTAINERS
         .iter()

@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::resources::Resources;
 use crate::config::{
-    ANNOTATION_PREFIX, Error, Given, SETTINGS, Settings, Source, annotations, parse, reachable,
+    ANNOTATION_PREFIX, Error, RawSettings, SETTINGS, Settings, Source, annotations, parse,
+    reachable,
 };
 use crate::input::{self, MIB};
 use crate::zone::Scope;
 
-/// The settings that inject cannot pass on, each with the way out.
+/// The settings that inject cannot pass on to the sidecar, each with what to do instead.
 #[rustfmt::skip]
 pub(crate) const NOT_FOR_SIDECARS: &[(&str, &str)] = &[
     ("objects", "the sidecar would not have that file; remove it, and the sidecar watches its cluster"),
@@ -31,7 +32,7 @@ const FROM_CONFIG_MAP: [&str; 2] = ["hosts-file", "zone-file"];
 /// Where the sidecar mounts that ConfigMap.
 pub(super) const FILES_DIR: &str = "/etc/podnamed-files";
 
-/// The files that are read here, and that the sidecar has no use for under that name.
+/// inject reads these files itself, so their paths mean nothing to the sidecar.
 const READ_HERE: [&str; 3] = ["config", "kubeconfig", "upstream-ca"];
 
 /// They travel in an annotation, and all of a pod's together may have 256 KiB.
@@ -44,8 +45,8 @@ pub(crate) struct Options {
     pub fallback_nameserver: bool,
     pub image: Option<String>,
     pub resources: Resources,
-    /// Where a workload runs that names no namespace.
-    pub home: Option<String>,
+    /// For workloads that name no namespace.
+    pub default_namespace: Option<String>,
     /// The ConfigMap that holds the sidecar's hosts file and zone files.
     pub config_map: Option<String>,
     /// Those of `--upstream-ca`, in PEM.
@@ -63,10 +64,10 @@ pub(crate) struct Options {
     pub max_endpoints: Option<usize>,
     pub cache_size: usize,
     pub sync_timeout: Option<Duration>,
-    /// What a pod's annotations are checked beside.
-    pub given: Given,
+    /// The sidecar's settings, against which a pod's annotations are checked.
+    pub raw: RawSettings,
     /// A warning for each setting that has no effect.
-    pub idle_settings: Vec<String>,
+    pub ineffective_settings: Vec<String>,
 }
 
 /// How the pod's look-ups reach the sidecar.
@@ -126,34 +127,30 @@ impl Watch {
 
 impl Options {
     /// Checks the settings as the sidecar will, so that a wrong one never reaches a pod.
-    pub fn new(given: &Given, wiring: Wiring) -> Result<Self, Error> {
-        if let Some((key, why)) =
-            (NOT_FOR_SIDECARS.iter()).find(|(key, _)| given.get(key).is_some())
+    pub fn new(raw: &RawSettings, wiring: Wiring) -> Result<Self, Error> {
+        if let Some((key, why)) = (NOT_FOR_SIDECARS.iter()).find(|(key, _)| raw.get(key).is_some())
         {
-            return Err(given.refuse(key, why));
+            return Err(raw.refuse(key, why));
         }
-        if let Some((file, _)) = given
-            .iter()
-            .find(|(it, _)| FROM_CONFIG_MAP.contains(&it.key))
-        {
+        if let Some((file, _)) = raw.iter().find(|(it, _)| FROM_CONFIG_MAP.contains(&it.key)) {
             let why = "the sidecar would not have that file; put it in a ConfigMap and pass \
                        --config-map, or give each entry as --host NAME=IP";
-            return Err(given.refuse(file.key, why));
+            return Err(raw.refuse(file.key, why));
         }
-        let mut in_pod = given.clone();
-        in_pod.derive("resolv-conf", vec!["/dev/null".into()], "inject");
+        let mut in_pod = raw.clone();
+        in_pod.set_if_absent("resolv-conf", vec!["/dev/null".into()], "inject");
         let settings = Settings::new(in_pod.clone())?;
         require_reachable(&settings)?;
-        let passed = (given.iter()).filter(|(setting, _)| !READ_HERE.contains(&setting.key));
+        let passed = (raw.iter()).filter(|(setting, _)| !READ_HERE.contains(&setting.key));
         let ports = settings.listen.iter().map(SocketAddr::port);
         Ok(Self {
             wiring,
             fallback_nameserver: settings.fallback_nameserver,
             image: None,
-            home: None,
+            default_namespace: None,
             config_map: None,
             resources: Resources::default(),
-            certificates: given.optional("upstream-ca", |path| certificates(path.as_ref()))?,
+            certificates: raw.optional("upstream-ca", |path| certificates(path.as_ref()))?,
             search: Vec::new(),
             variables: passed
                 .map(|(setting, value)| (setting.variable(), value.items.join(",")))
@@ -163,20 +160,20 @@ impl Options {
             watch: Watch::of(&settings),
             dns_ports: ports.filter(|&port| port != 0).collect(),
             admin_port: settings.admin.port(),
-            max_endpoints: given.get("max-endpoints").map(|_| settings.max_endpoints),
+            max_endpoints: raw.get("max-endpoints").map(|_| settings.max_endpoints),
             cache_size: usize::try_from(settings.cache_size).unwrap_or(usize::MAX),
             sync_timeout: settings.sync_timeout,
-            given: in_pod.as_variables(),
-            idle_settings: settings.without_effect().collect(),
+            raw: in_pod.as_variables(),
+            ineffective_settings: settings.without_effect().collect(),
         })
     }
 
     /// As [`Self::new`], where the hosts file and the zone files are keys of this ConfigMap.
-    pub fn with_config_map(given: &Given, wiring: Wiring, name: &str) -> Result<Self, Error> {
-        let (mut rest, mut files) = (given.clone(), Vec::new());
+    pub fn with_config_map(raw: &RawSettings, wiring: Wiring, name: &str) -> Result<Self, Error> {
+        let (mut rest, mut files) = (raw.clone(), Vec::new());
         for setting in (SETTINGS.iter()).filter(|it| FROM_CONFIG_MAP.contains(&it.key)) {
             if rest.take(setting.key).is_some() {
-                let paths = given.list(setting.key, in_config_map)?;
+                let paths = raw.list(setting.key, in_config_map)?;
                 files.push((setting.variable(), paths.join(",")));
             }
         }
@@ -213,7 +210,7 @@ impl Options {
             return Ok(options);
         }
         let settings =
-            Settings::with_annotations(self.given.clone(), own).map_err(|error| error.0)?;
+            Settings::with_annotations(self.raw.clone(), own).map_err(|error| error.0)?;
         if let Some(why) = settings.ignored_annotations.first() {
             return Err(why.clone());
         }
@@ -222,7 +219,7 @@ impl Options {
             cluster_domain: cluster_domain(&settings),
             watch: Watch::of(&settings),
             sync_timeout: settings.sync_timeout,
-            idle_settings: settings.without_effect().collect(),
+            ineffective_settings: settings.without_effect().collect(),
             ..options
         })
     }
@@ -237,7 +234,7 @@ impl Options {
     pub fn plain(wiring: Wiring) -> Self {
         Self {
             cluster_dns: Some([10, 96, 0, 10].into()),
-            ..Self::new(&Given::default(), wiring).unwrap()
+            ..Self::new(&RawSettings::default(), wiring).unwrap()
         }
     }
 }
@@ -257,7 +254,7 @@ fn require_reachable(settings: &Settings) -> Result<(), Error> {
     } else {
         return Ok(());
     };
-    Err(settings.given.refuse(key, why))
+    Err(settings.raw.refuse(key, why))
 }
 
 /// Turns `KEY` or `ZONE=KEY` into the same with the sidecar's path.

@@ -60,7 +60,7 @@ pub(super) fn add_sidecar(
         entry(template, ANNOTATIONS)[sidecar::CERTIFICATES] = pem.as_str().into();
     }
     let added_namespace = workload
-        .home
+        .pod_namespace
         .as_deref()
         .filter(|_| workload.needs_namespace);
     undo::record(template, &before, options.wiring, added_namespace);
@@ -71,7 +71,10 @@ pub(super) fn add_sidecar(
             sidecar::DEFAULT_IMAGE
         ));
     }
-    options.idle_settings.iter().for_each(|why| notes.add(why));
+    options
+        .ineffective_settings
+        .iter()
+        .for_each(|why| notes.add(why));
     advice::on_resources(workload, &before, options, notes);
     Ok(())
 }

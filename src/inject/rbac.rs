@@ -9,7 +9,7 @@ use super::workload::{Key, Workload};
 use crate::cluster::role;
 
 /// The annotation that says whose grant an object is: `[NAMESPACE/]KIND/NAME`.
-const GRANTEE: &str = "podnamed/workload";
+const WORKLOAD: &str = "podnamed/workload";
 
 /// The annotations that say when an object is applied. A hook's Role has to come with the hook.
 const TIMING: [&str; 5] = [
@@ -28,12 +28,14 @@ pub(super) fn grants(
     workload: &Workload,
     template: &Value,
     watch: &Watch,
-    home: Option<&str>,
+    pod_namespace: Option<&str>,
     notes: &mut Notes,
 ) -> Result<Vec<Value>, String> {
-    let grant = |kind, name: &str, namespace| pair(workload, template, kind, name, namespace, home);
-    let unknown_home = "its namespace is unknown, and a binding outside that namespace must name it; set metadata.namespace, or pass -n";
-    match (watch, home) {
+    let grant = |kind, name: &str, namespace| {
+        pair(workload, template, kind, name, namespace, pod_namespace)
+    };
+    let unknown_namespace = "its namespace is unknown, and a binding outside that namespace must name it; set metadata.namespace, or pass -n";
+    match (watch, pod_namespace) {
         (Watch::Nothing, _) => Ok(Vec::new()),
         (Watch::Relay(namespaces), _) => {
             if !namespaces.is_empty() {
@@ -44,10 +46,10 @@ pub(super) fn grants(
             }
             Ok(Vec::new())
         }
-        (Watch::OwnNamespace, _) => Ok(grant("Role", &name(workload), home).into()),
-        (_, None) => Err(unknown_home.into()),
+        (Watch::OwnNamespace, _) => Ok(grant("Role", &name(workload), pod_namespace).into()),
+        (_, None) => Err(unknown_namespace.into()),
         (Watch::AllNamespaces, Some(own)) => {
-            Ok(grant("ClusterRole", &name_abroad(workload, own), None).into())
+            Ok(grant("ClusterRole", &name_in_other_namespace(workload, own), None).into())
         }
         (Watch::Namespaces(watched), Some(own)) => {
             if !watched.iter().any(|namespace| namespace == own) {
@@ -59,7 +61,7 @@ pub(super) fn grants(
                 let name = if namespace == own {
                     name(workload)
                 } else {
-                    name_abroad(workload, own)
+                    name_in_other_namespace(workload, own)
                 };
                 grant("Role", &name, Some(namespace))
             });
@@ -95,8 +97,8 @@ fn name(workload: &Workload) -> String {
 }
 
 /// No workload's name has a colon, so this one cannot be another's.
-fn name_abroad(workload: &Workload, home: &str) -> String {
-    format!("{}:{home}", name(workload))
+fn name_in_other_namespace(workload: &Workload, pod_namespace: &str) -> String {
+    format!("{}:{pod_namespace}", name(workload))
 }
 
 fn pair(
@@ -105,7 +107,7 @@ fn pair(
     kind: &str,
     name: &str,
     namespace: Option<&str>,
-    home: Option<&str>,
+    pod_namespace: Option<&str>,
 ) -> [Value; 2] {
     let mut metadata = json!({"name": name});
     if let Some(namespace) = namespace {
@@ -116,17 +118,17 @@ fn pair(
         metadata["labels"] = workload.labels.clone();
     }
     metadata["annotations"] = timing(&workload.annotations);
-    let abroad = home
-        .filter(|_| home != namespace)
-        .map_or(String::new(), |home| format!("{home}/"));
-    metadata["annotations"][GRANTEE] =
-        format!("{abroad}{}/{}", workload.key.kind, workload.key.name).into();
+    let prefix = pod_namespace
+        .filter(|_| pod_namespace != namespace)
+        .map_or(String::new(), |pod_namespace| format!("{pod_namespace}/"));
+    metadata["annotations"][WORKLOAD] =
+        format!("{prefix}{}/{}", workload.key.kind, workload.key.name).into();
 
     let account =
         text(template, "/spec/serviceAccountName").or(text(template, "/spec/serviceAccount"));
     let mut subject = json!({"kind": "ServiceAccount", "name": account.unwrap_or("default")});
-    if let Some(home) = home {
-        subject["namespace"] = home.into();
+    if let Some(pod_namespace) = pod_namespace {
+        subject["namespace"] = pod_namespace.into();
     }
     role::grant(kind, &metadata, &[subject])
 }
@@ -156,15 +158,15 @@ fn timing(own: &Value) -> Value {
 }
 
 /// The workload for which an earlier pass made this object.
-pub(super) fn grantee(object: &Value) -> Option<Key> {
+pub(super) fn workload_of(object: &Value) -> Option<Key> {
     text(object, "/apiVersion").filter(|version| version.starts_with(role::RBAC))?;
-    let parts: Vec<_> = object["metadata"]["annotations"][GRANTEE]
+    let parts: Vec<_> = object["metadata"]["annotations"][WORKLOAD]
         .as_str()?
         .splitn(3, '/')
         .collect();
     let (namespace, kind, name) = match parts[..] {
         [kind, name] => (text(object, "/metadata/namespace"), kind, name),
-        [home, kind, name] => (Some(home), kind, name),
+        [pod_namespace, kind, name] => (Some(pod_namespace), kind, name),
         _ => return None,
     };
     Some(Key {
@@ -175,7 +177,7 @@ pub(super) fn grantee(object: &Value) -> Option<Key> {
 }
 
 /// `kubectl apply` deletes nothing, so each old grant that is not among the new gets its command.
-pub(super) fn note_surplus(workload: &Workload, old: &[Value], new: &[Value], notes: &mut Notes) {
+pub(super) fn note_unneeded(workload: &Workload, old: &[Value], new: &[Value], notes: &mut Notes) {
     let command = |object: &Value| {
         let kind = text(object, "/roleRef/kind")?.to_lowercase();
         let name = text(object, "/metadata/name")?;
@@ -184,11 +186,11 @@ pub(super) fn note_surplus(workload: &Workload, old: &[Value], new: &[Value], no
         Some(format!("kubectl delete {kind},{kind}binding {name}{place}"))
     };
     let needed: Vec<_> = new.iter().filter_map(command).collect();
-    for surplus in old.iter().filter_map(command) {
-        if !needed.contains(&surplus) {
-            let surplus = surplus.escape_debug();
+    for unneeded in old.iter().filter_map(command) {
+        if !needed.contains(&unneeded) {
+            let unneeded = unneeded.escape_debug();
             notes.add(format!(
-                "applying this deletes no role; for {workload}, run `{surplus}`"
+                "applying this deletes no role; for {workload}, run `{unneeded}`"
             ));
         }
     }

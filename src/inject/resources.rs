@@ -92,7 +92,7 @@ impl Resources {
 }
 
 impl Range {
-    /// Fills what is open from `defaults`, which give way so that no request is above its limit.
+    /// Fills what is unset from `defaults`, adjusted so that no request is above its limit.
     fn or(self, defaults: Self) -> Self {
         let below_limit = |request: u64| request.min(self.limit.unwrap_or(u64::MAX));
         let above_request = |limit: u64| limit.max(self.request.unwrap_or(0));

@@ -23,9 +23,9 @@ const LOOK_ALIKES: [&str; 2] = ["serving.knative.dev", "kyverno.io"];
 /// Pointers into an object.
 #[derive(Clone, Debug)]
 pub(super) struct Templates {
-    pub whole: Vec<String>,
+    pub editable: Vec<String>,
     /// The lists of containers that are in no template that inject could edit.
-    pub others: Vec<String>,
+    pub other_containers: Vec<String>,
     /// Whether the templates were found by their shape, in a kind that inject does not know.
     pub are_guessed: bool,
 }
@@ -36,8 +36,8 @@ impl Templates {
             .into_iter()
             .find(|known| (known.0, known.1) == (group, kind));
         let mut found = Self {
-            whole: Vec::from_iter(known.map(|(_, _, pointer)| pointer.into())),
-            others: Vec::new(),
+            editable: Vec::from_iter(known.map(|(_, _, pointer)| pointer.into())),
+            other_containers: Vec::new(),
             are_guessed: known.is_none(),
         };
         let fields = object
@@ -61,9 +61,9 @@ impl Templates {
         // An object inside another may be made in any namespace or cluster, under any name.
         let may_edit = may_edit && !(value["apiVersion"].is_string() && value["kind"].is_string());
         match value {
-            _ if may_edit && is_template(key, value) => self.whole.push(pointer),
+            _ if may_edit && is_template(key, value) => self.editable.push(pointer),
             Value::Array(items) if key == "containers" && items.iter().any(Value::is_object) => {
-                self.others.push(pointer);
+                self.other_containers.push(pointer);
             }
             Value::Array(items) => (items.iter().enumerate()).for_each(|(index, item)| {
                 self.search(item, &pointer, &index.to_string(), may_edit)

@@ -24,8 +24,8 @@ pub(super) struct Key {
 pub(super) struct Workload {
     pub key: Key,
     /// The namespace that its pods will run in, as far as the manifest or the options tell.
-    pub home: Option<String>,
-    /// Whether that namespace must be written into it, which names none.
+    pub pod_namespace: Option<String>,
+    /// Whether inject must write that namespace into the manifest.
     pub needs_namespace: bool,
     pub templates: Templates,
     pub labels: Value,
@@ -33,8 +33,7 @@ pub(super) struct Workload {
     /// The kind of the object that manages this one, and would undo any change.
     pub controller: Option<String>,
     opts_out: bool,
-    /// Whether it came from an API server.
-    pub is_live: bool,
+    pub is_from_cluster: bool,
     /// Whether the last `kubectl apply` brought the sidecar.
     pub applied_with_sidecar: bool,
 }
@@ -45,7 +44,7 @@ impl Workload {
         let group = version.split_once('/').map_or("", |(group, _)| group);
         let kind = text(object, "/kind")?;
         let templates = Templates::of(object, group, kind);
-        if templates.whole.is_empty() && templates.others.is_empty() {
+        if templates.editable.is_empty() && templates.other_containers.is_empty() {
             return None;
         }
         // A Volcano Job and a Job of the same name must not share a Role.
@@ -67,7 +66,7 @@ impl Workload {
                     .unwrap_or_default()
                     .into(),
             },
-            home: text(metadata, "/namespace").map(Into::into),
+            pod_namespace: text(metadata, "/namespace").map(Into::into),
             needs_namespace: false,
             templates,
             labels: metadata["labels"].clone(),
@@ -78,7 +77,7 @@ impl Workload {
                 format!("{} {}", kind.escape_debug(), name.escape_debug())
             }),
             opts_out: opts_out(metadata),
-            is_live: text(metadata, "/uid").is_some(),
+            is_from_cluster: text(metadata, "/uid").is_some(),
             applied_with_sidecar: last_applied.is_some_and(|json| json.contains(undo::WIRING)),
         })
     }
@@ -89,7 +88,7 @@ impl Workload {
                 .get(undo::WIRING)
                 .is_some()
         };
-        self.templates.whole.iter().any(is_marked)
+        self.templates.editable.iter().any(is_marked)
     }
 
     pub fn opts_out(&self, template: &Value) -> bool {
@@ -98,10 +97,10 @@ impl Workload {
 
     /// Finds the namespace of a workload that names none: that of `-n`, else a single `--namespace`.
     /// One that a search list is made from goes into the manifest, so that it cannot be applied elsewhere.
-    pub fn place(&mut self, options: &Options, notes: &mut Notes) {
+    pub fn choose_namespace(&mut self, options: &Options, notes: &mut Notes) {
         match (
             &self.key.namespace,
-            &options.home,
+            &options.default_namespace,
             options.watch.only_namespace(),
         ) {
             (Some(own), Some(given), _) if own != given => {
@@ -111,21 +110,21 @@ impl Workload {
             }
             (Some(_), _, _) | (None, None, None) => {}
             (None, Some(given), _) => {
-                (self.home, self.needs_namespace) = (Some(given.clone()), true)
+                (self.pod_namespace, self.needs_namespace) = (Some(given.clone()), true)
             }
             (None, None, Some(only)) => {
                 notes.add(format!(
                     "{self} names no namespace: apply it with `kubectl -n {only}`, or pass -n \
                      to say where it runs; --namespace only says what the sidecar watches"
                 ));
-                self.home = Some(only.into());
+                self.pod_namespace = Some(only.into());
                 self.needs_namespace = options.wiring == Wiring::DnsConfig;
             }
         }
     }
 
-    /// Where an earlier pass, whose sidecar watches this, took it to run.
-    pub fn earlier_home<'a>(&'a self, watch: &'a Watch) -> Option<&'a str> {
+    /// The namespace that an earlier injection assumed, given what its sidecar watches.
+    pub fn earlier_pod_namespace<'a>(&'a self, watch: &'a Watch) -> Option<&'a str> {
         self.key.namespace.as_deref().or(watch.only_namespace())
     }
 
@@ -135,7 +134,7 @@ impl Workload {
         if self.key.name.is_empty() {
             return Err(self.refusal("it has no name; set metadata.name to a string".into()));
         }
-        // A slash parts them in the note that ties a Role to its workload.
+        // The annotation that ties a Role to its workload separates them with a slash.
         if (self.key.namespace.iter().chain([&self.key.name])).any(|name| name.contains('/')) {
             let reason = "no name or namespace may have a slash; set metadata.name and metadata.namespace apart";
             return Err(self.refusal(reason.into()));
@@ -160,7 +159,7 @@ impl Workload {
     pub fn prepare_for_apply(&self, object: &mut Value, notes: &mut Notes) {
         take(object, "/metadata/resourceVersion");
         take(object, "/metadata/managedFields");
-        if self.is_live && matches!(self.key.kind.as_str(), "Pod" | "Job") {
+        if self.is_from_cluster && matches!(self.key.kind.as_str(), "Pod" | "Job") {
             notes.add(format!(
                 "{self} exists, and Kubernetes lets nobody change its containers: inject the \
                  manifest that it came from, and create it again"

@@ -7,7 +7,7 @@ use crate::answer::Verdict;
 use crate::cluster::store::Store;
 use crate::cluster::{export, file};
 use crate::config::zone_file::Reader;
-use crate::config::{self, Given, ResolvConf, Settings};
+use crate::config::{self, RawSettings, ResolvConf, Settings};
 use crate::input;
 use crate::names::{Hosts, Overrides};
 use crate::zone::{Rules, Scope, SyncState, Zone};
@@ -42,8 +42,8 @@ pub fn settings(bytes: &[u8]) {
     });
     let variables = harmless.map(|(setting, items)| (setting.variable(), items.join(",")));
     let nowhere = ("PODNAMED_RESOLV_CONF".into(), "/dev/null".into());
-    if let Ok(given) = Given::default().with_variables(variables.chain([nowhere])) {
-        _ = Settings::new(given);
+    if let Ok(raw) = RawSettings::default().with_variables(variables.chain([nowhere])) {
+        _ = Settings::new(raw);
     }
 }
 

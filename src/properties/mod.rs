@@ -14,7 +14,7 @@ pub use queries::queries;
 pub use relay::{relay_replies, relay_requests};
 pub use replies::upstream_reply;
 
-use crate::config::{Given, Settings};
+use crate::config::{RawSettings, Settings};
 
 /// Injecting again changes nothing, and what was injected can be removed.
 #[cfg(feature = "__fuzz")]
@@ -35,5 +35,5 @@ pub fn manifest(text: &str) {
 pub(crate) fn settings_with(variables: &[(&str, &str)]) -> Settings {
     let variables = [("RESOLV_CONF", "/dev/null")].iter().chain(variables);
     let variables = variables.map(|(name, value)| (format!("PODNAMED_{name}"), value.to_string()));
-    Settings::new(Given::default().with_variables(variables).unwrap()).unwrap()
+    Settings::new(RawSettings::default().with_variables(variables).unwrap()).unwrap()
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::settings_with;
 use crate::cluster::catalog::{Catalog, Event};
-use crate::cluster::trust::Currency;
+use crate::cluster::sync::UpToDate;
 use crate::cluster::{DEMO, file};
 use crate::metrics::Metrics;
 use crate::relay::follower::Follower;
@@ -33,7 +33,7 @@ fn sidecar(metrics: &Arc<Metrics>, now: Instant) -> (Follower, Catalog) {
             endpoints: false,
             urgent: false,
         };
-        follower.want(want, &mut catalog, now);
+        follower.follow(want, &mut catalog, now);
     }
     (follower, catalog)
 }
@@ -60,7 +60,7 @@ pub fn relay_requests(bytes: &[u8]) {
     let mut catalog = catalog(("RELAY", "127.0.0.1"), &metrics, now);
     let demo = file::parse(DEMO, &settings_with(&[]).selection.or(Scope::All), 100).unwrap();
     catalog.handle(Event::Snapshot(Scope::All, demo), now);
-    catalog.handle(Event::Currency(Scope::All, Currency::Now), now);
+    catalog.handle(Event::UpToDate(Scope::All, UpToDate::Now), now);
     let (mut follower, mut own) = sidecar(&metrics, now);
     let mut hub = Hub::new(32 << 10, metrics.clone());
     let id = hub.connect([127, 0, 0, 1].into(), now);

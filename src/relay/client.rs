@@ -17,10 +17,10 @@ use tokio::task::spawn_local;
 use tokio::time::{sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
 
-use super::follower::{Follower, Trouble};
+use super::follower::{CloseReason, Follower};
 use super::locate::Locator;
 use super::protocol::PATH;
-use super::wants::Wants;
+use super::wanted::WantedQueue;
 use crate::cluster::backoff::Backoff;
 use crate::cluster::framing::{Garbled, Lines, MAX_OBJECT_BYTES};
 use crate::cluster::{Publisher, causes};
@@ -29,7 +29,7 @@ use crate::panics::supervise;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 /// After a connection that lasted this long, pauses start short again.
-const HEALTHY: Duration = Duration::from_secs(2);
+const HEALTHY_AFTER: Duration = Duration::from_secs(2);
 const HTTP_BUFFER_BYTES: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -45,30 +45,32 @@ enum Failure {
     #[error("cannot read the relay's reply: {0}")]
     Garbled(#[from] Garbled),
     #[error(transparent)]
-    Trouble(#[from] Trouble),
+    CloseReason(#[from] CloseReason),
 }
 
 /// The follower, and all that it needs while no connection is open.
 struct Client {
     follower: Follower,
-    wants: Arc<Wants>,
+    wanted: Arc<WantedQueue>,
     publisher: Rc<Publisher>,
     /// This watch's number in the metrics.
     number: usize,
-    last_complaint: String,
+    last_logged_error: String,
 }
 
 pub(crate) fn follow(address: &RelayAddress, settings: &Settings, publisher: Rc<Publisher>) {
-    let wants = Arc::new(Wants::default());
-    let queue = wants.clone();
-    publisher.zone.send_wants_to(move |want| queue.add(want));
+    let wanted = Arc::new(WantedQueue::default());
+    let queue = wanted.clone();
+    publisher
+        .zone
+        .send_wants_to(move |service| queue.add(service));
     let metrics = publisher.metrics.clone();
     let mut client = Client {
         number: metrics.add_watch(),
         follower: Follower::new(&publisher.catalog(), metrics, Instant::now()),
-        wants,
+        wanted,
         publisher: publisher.clone(),
-        last_complaint: String::new(),
+        last_logged_error: String::new(),
     };
     let mut locator = Locator::new(address.clone(), settings);
     let target = match &settings.rules.location.node {
@@ -84,30 +86,30 @@ impl Client {
         self.disconnect(false);
         loop {
             let began = Instant::now();
-            let Err(failure) = self.converse(locator, target).await;
-            if self.follower.watching().is_some() && began.elapsed() >= HEALTHY {
+            let Err(failure) = self.run_connection(locator, target).await;
+            if self.follower.watching().is_some() && began.elapsed() >= HEALTHY_AFTER {
                 backoff = Backoff::FRESH;
             }
-            self.disconnect(matches!(failure, Failure::Trouble(Trouble::Silent)));
+            self.disconnect(matches!(failure, Failure::CloseReason(CloseReason::Silent)));
             let (relay, error) = (&locator.address, failure.to_string());
-            match std::mem::replace(&mut self.last_complaint, error.clone()) == error {
+            match std::mem::replace(&mut self.last_logged_error, error.clone()) == error {
                 true => debug!(%relay, error, "the watch is still down"),
                 false => {
                     warn!(%relay, error, "the watch is down; answering from the last known records")
                 }
             }
             let pause = backoff.next(Duration::ZERO, &mut rand::rng());
-            self.taking_wants(sleep(pause)).await;
+            self.while_accepting_wanted(sleep(pause)).await;
         }
     }
 
-    async fn converse(
+    async fn run_connection(
         &mut self,
         locator: &mut Locator,
         target: &str,
     ) -> Result<Infallible, Failure> {
         let stream = self
-            .taking_wants(locator.connect())
+            .while_accepting_wanted(locator.connect())
             .await
             .map_err(Failure::Network)?;
         let (requests, mut unsent) = mpsc::channel::<Bytes>(1);
@@ -127,9 +129,9 @@ impl Client {
         let exchange = async {
             let response = timeout(HANDSHAKE_TIMEOUT, sender.send_request(request));
             let response = self
-                .taking_wants(response)
+                .while_accepting_wanted(response)
                 .await
-                .map_err(|_| Trouble::Silent)?;
+                .map_err(|_| CloseReason::Silent)?;
             match response.map_err(network)? {
                 response if response.status() == StatusCode::OK => {
                     self.exchange(response.into_body(), requests).await
@@ -159,8 +161,8 @@ impl Client {
         loop {
             let follower = &mut self.follower;
             tokio::select! {
-                Ok(room) = requests.reserve(), if follower.has_unsent() => {
-                    room.send(follower.take_unsent().into());
+                Ok(permit) = requests.reserve(), if follower.has_unsent() => {
+                    permit.send(follower.take_unsent().into());
                 }
                 frame = body.frame() => {
                     let frame = frame.ok_or(Failure::Closed)?.map_err(|_| Failure::Closed)?;
@@ -171,8 +173,8 @@ impl Client {
                         lines.read(&chunk, |line| follower.receive(line, catalog, now))
                     })?;
                 }
-                want = self.wants.next(), if follower.takes_wants() => {
-                    publisher.edit(|catalog, now| follower.want(want, catalog, now));
+                service = self.wanted.next(), if follower.accepts_wanted() => {
+                    publisher.edit(|catalog, now| follower.follow(service, catalog, now));
                 }
                 () = sleep_until(follower.deadline().into()) => {
                     publisher.edit(|catalog, now| follower.handle_time(catalog, now))?;
@@ -182,18 +184,19 @@ impl Client {
         }
     }
 
-    /// A question must find its subscription opened, so that its wait ends, connection or none.
-    async fn taking_wants<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let wants = async {
+    /// Runs `work` and goes on opening subscriptions, so that a query's wait ends even while
+    /// there is no connection.
+    async fn while_accepting_wanted<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let wanted = async {
             loop {
-                let want = self.wants.next().await;
-                (self.publisher).edit(|catalog, now| self.follower.want(want, catalog, now));
+                let service = self.wanted.next().await;
+                (self.publisher).edit(|catalog, now| self.follower.follow(service, catalog, now));
                 self.report();
             }
         };
         tokio::select! {
             outcome = work => outcome,
-            never = wants => never,
+            never = wanted => never,
         }
     }
 
@@ -208,7 +211,7 @@ impl Client {
             .subscriptions()
             .set(self.follower.subscriptions() as i64);
         if is_up & !metrics.set_watch_up(self.number, is_up) {
-            self.last_complaint.clear();
+            self.last_logged_error.clear();
             info!(
                 subscriptions = self.follower.subscriptions(),
                 "watching through the relay"

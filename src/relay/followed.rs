@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::protocol::{
-    Change, Has, MAX_REQUEST_BYTES, Report, Request, Subscribe, digest, milliseconds,
+    AlreadyKnown, Change, MAX_REQUEST_BYTES, Report, Request, Subscribe, digest, milliseconds,
 };
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::encoding::Encoding;
 use crate::cluster::export;
 use crate::cluster::objects::{Resource, Update};
 use crate::cluster::store::Store;
-use crate::cluster::trust::Currency;
+use crate::cluster::sync::UpToDate;
 use crate::metrics::Metrics;
 use crate::zone::{Coverage, Id, Presence, Scope};
 
@@ -20,7 +20,7 @@ pub(super) struct Followed {
     pub number: u64,
     pub endpoints: bool,
     pub state: State,
-    /// The relay was told that nothing is held, so its first changes replace all that is.
+    /// The sidecar named no objects when it subscribed, so the relay's first reply replaces them all.
     pub starts_empty: bool,
 }
 
@@ -47,11 +47,11 @@ impl Followed {
         Scope::Service(self.service.clone())
     }
 
-    fn currency(&self, catalog: &Catalog) -> Currency {
-        (catalog.scopes().get(&self.scope())).map_or(Currency::Never, |it| it.trust.currency)
+    fn up_to_date(&self, catalog: &Catalog) -> UpToDate {
+        (catalog.scopes().get(&self.scope())).map_or(UpToDate::Never, |it| it.sync.up_to_date)
     }
 
-    pub fn request(&self, has: Option<Has>) -> Request {
+    pub fn request(&self, has: Option<AlreadyKnown>) -> Request {
         Request::Subscribe(Subscribe {
             service: self.service.clone(),
             subscription: self.number,
@@ -66,18 +66,21 @@ impl Followed {
         let (service, store) = (&self.service, catalog.store());
         let versions_only = || {
             let (versions, told) = catalog.scopes().get(&self.scope())?.versions?;
-            Some(Has {
+            Some(AlreadyKnown {
                 versions,
                 age_milliseconds: milliseconds(now - told),
-                ..Has::default()
+                ..AlreadyKnown::default()
             })
         };
         let with_objects = || {
-            let slices = store.held_slices(service).into_iter();
+            let slices = store.loaded_slices(service).into_iter();
             let digests = slices
                 .map(|(id, it)| (id.name().into(), digest(&export::slice(&id, service, &it))));
-            let request = self.request(Some(Has {
-                service: Some(digest(&export::service(service, store.held_spec(service)?))),
+            let request = self.request(Some(AlreadyKnown {
+                service: Some(digest(&export::service(
+                    service,
+                    store.loaded_spec(service)?,
+                ))),
                 slices: digests.collect(),
                 ..versions_only()?
             }));
@@ -127,15 +130,18 @@ impl Followed {
         let stale = report
             .stale_milliseconds
             .map(|it| Duration::from_millis(it.into()));
-        let currency = stale.map_or(Currency::Now, |stale| {
+        let up_to_date = stale.map_or(UpToDate::Now, |stale| {
             // What it had from another replica may be newer than this one knows.
-            let until = now.checked_sub(stale).max(self.currency(catalog).ended());
-            until.map_or(Currency::Never, Currency::Until)
+            let until = now.checked_sub(stale).max(self.up_to_date(catalog).ended());
+            until.map_or(UpToDate::Never, UpToDate::Until)
         });
         catalog.handle(Event::Snapshot(self.scope(), objects), now);
-        catalog.handle(Event::Covered(self.service.clone(), report.coverage), now);
-        catalog.handle(Event::Reached(self.scope(), report.versions), now);
-        catalog.handle(Event::Currency(self.scope(), currency), now);
+        catalog.handle(
+            Event::CoverageReported(self.service.clone(), report.coverage),
+            now,
+        );
+        catalog.handle(Event::VersionsReached(self.scope(), report.versions), now);
+        catalog.handle(Event::UpToDate(self.scope(), up_to_date), now);
         self.state = match stale.is_some() && report.coverage.presence != Presence::NotLoaded {
             true => State::OutOfDate,
             false => State::Current,
@@ -143,10 +149,10 @@ impl Followed {
         self.starts_empty = false;
     }
 
-    /// The relay cannot vouch for it yet.
+    /// The relay has nothing current to say about it yet.
     pub fn wait(&mut self, catalog: &mut Catalog, now: Instant) {
-        if self.currency(catalog) == Currency::Now {
-            catalog.handle(Event::Currency(self.scope(), Currency::Until(now)), now);
+        if self.up_to_date(catalog) == UpToDate::Now {
+            catalog.handle(Event::UpToDate(self.scope(), UpToDate::Until(now)), now);
         }
         self.state = State::OutOfDate;
     }
@@ -155,10 +161,10 @@ impl Followed {
     pub fn abandon(&mut self, catalog: &mut Catalog, now: Instant) -> Request {
         catalog.handle(Event::Snapshot(self.scope(), Store::new(0)), now);
         catalog.handle(
-            Event::Covered(self.service.clone(), Coverage::default()),
+            Event::CoverageReported(self.service.clone(), Coverage::default()),
             now,
         );
-        catalog.handle(Event::Currency(self.scope(), Currency::Now), now);
+        catalog.handle(Event::UpToDate(self.scope(), UpToDate::Now), now);
         (self.number, self.state) = (0, State::Current);
         let service = self.service.clone();
         Request::Unsubscribe { service }

@@ -8,14 +8,14 @@ use serde::Deserialize;
 use tracing::warn;
 
 use super::followed::{Followed, State};
+pub(crate) use super::link::CloseReason;
 use super::link::Link;
-pub(crate) use super::link::Trouble;
 use super::protocol::{Bookmark, Change, Heartbeat, Received, Request};
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::framing::Garbled;
 use crate::cluster::objects::Update;
 use crate::cluster::store::Store;
-use crate::cluster::trust::Currency;
+use crate::cluster::sync::UpToDate;
 use crate::metrics::{Bound, Metrics};
 use crate::zone::{Id, Scope, WantedService};
 
@@ -23,7 +23,7 @@ const MAX_SUBSCRIPTIONS: usize = 2048;
 /// No more are sent until some are answered, so that a flood of names builds up no queue.
 const MAX_UNANSWERED: usize = 64;
 const MAX_UNSENT_BYTES: usize = 64 << 10;
-/// A subscription that no question has needed for between one and two of these is ended.
+/// A subscription that no query has needed for between one and two of these is ended.
 const IDLE_PERIOD: Duration = Duration::from_secs(3600);
 /// A replica that is out of date for this long is left for another. If all are, the wait doubles.
 const FIRST_GRACE: Duration = Duration::from_secs(10);
@@ -48,8 +48,8 @@ struct Kind<'a> {
 impl Follower {
     /// Takes over the subscriptions that the catalog has from the state folder.
     pub fn new(catalog: &Catalog, metrics: Arc<Metrics>, now: Instant) -> Self {
-        let restored = catalog.scopes().iter().filter_map(|(scope, tracked)| {
-            let (service, coverage) = (scope.service()?, tracked.coverage?);
+        let restored = catalog.scopes().iter().filter_map(|(scope, scope_state)| {
+            let (service, coverage) = (scope.service()?, scope_state.coverage?);
             Some((
                 service.clone(),
                 Followed::new(service.clone(), coverage.endpoints),
@@ -80,7 +80,7 @@ impl Follower {
         self.link.as_ref()?.watching
     }
 
-    pub fn takes_wants(&self) -> bool {
+    pub fn accepts_wanted(&self) -> bool {
         self.link.as_ref().is_none_or(|link| {
             link.unsent.len() < MAX_UNSENT_BYTES && self.count(State::Unanswered) < MAX_UNANSWERED
         })
@@ -111,17 +111,17 @@ impl Follower {
     pub fn disconnected(&mut self, went_silent: bool, catalog: &mut Catalog, now: Instant) {
         self.staged = None;
         let silent_since = self.link.take().filter(|_| went_silent);
-        let down = Currency::Until(silent_since.map_or(now, |link| link.last_heard));
+        let down = UpToDate::Until(silent_since.map_or(now, |link| link.last_heard));
         let current =
-            (catalog.scopes().iter()).filter(|(_, it)| it.trust.currency == Currency::Now);
+            (catalog.scopes().iter()).filter(|(_, it)| it.sync.up_to_date == UpToDate::Now);
         for scope in Vec::from_iter(current.map(|(scope, _)| scope.clone())) {
-            catalog.handle(Event::Currency(scope, down), now);
+            catalog.handle(Event::UpToDate(scope, down), now);
         }
     }
 
-    pub fn want(&mut self, want: WantedService, catalog: &mut Catalog, now: Instant) {
-        if let Some(known) = self.followed.get_mut(&want.service) {
-            if want.endpoints && !std::mem::replace(&mut known.endpoints, true) {
+    pub fn follow(&mut self, wanted: WantedService, catalog: &mut Catalog, now: Instant) {
+        if let Some(known) = self.followed.get_mut(&wanted.service) {
+            if wanted.endpoints && !std::mem::replace(&mut known.endpoints, true) {
                 let request = known.request(None);
                 self.send(&request, now);
             }
@@ -133,9 +133,9 @@ impl Follower {
             self.metrics.dropped(Bound::Subscriptions);
             self.unsubscribe(victim, catalog, now);
         }
-        let service = want.service;
+        let service = wanted.service;
         catalog.handle(Event::Opened(Scope::Service(service.clone())), now);
-        let followed = Followed::new(service.clone(), want.endpoints);
+        let followed = Followed::new(service.clone(), wanted.endpoints);
         self.followed.insert(service.clone(), followed);
         self.subscribe(&service, catalog, now);
     }
@@ -210,7 +210,7 @@ impl Follower {
         let Some((followed, mut objects)) = self.take_staged(service, catalog) else {
             return;
         };
-        catalog.store().share(&mut update);
+        catalog.store().reuse_unchanged(&mut update);
         if objects.apply(update).is_ok() {
             self.staged = Some((followed.number, objects));
             return;
@@ -269,21 +269,24 @@ impl Follower {
         (self.link.iter_mut()).for_each(|link| link.watching = Some(heartbeat.watching));
         let wide = catalog.scopes().keys().filter(|it| it.service().is_none());
         for scope in Vec::from_iter(wide.cloned()) {
-            catalog.handle(Event::Currency(scope, Currency::Now), now);
+            catalog.handle(Event::UpToDate(scope, UpToDate::Now), now);
         }
         if let Some(zone) = heartbeat.zone.filter(|zone| zone.len() <= 255) {
-            catalog.handle(Event::Located(zone), now);
+            catalog.handle(Event::OwnZoneReported(zone), now);
         }
     }
 
     /// When [`Self::handle_time`] must be called next.
     pub fn deadline(&self) -> Instant {
-        let trouble = self.link.iter().map(|link| link.next_trouble(self.grace).0);
-        trouble.fold(self.next_sweep, Instant::min)
+        let close_reason = self
+            .link
+            .iter()
+            .map(|link| link.close_deadline(self.grace).0);
+        close_reason.fold(self.next_sweep, Instant::min)
     }
 
     /// An error means that the connection is to be closed.
-    pub fn handle_time(&mut self, catalog: &mut Catalog, now: Instant) -> Result<(), Trouble> {
+    pub fn handle_time(&mut self, catalog: &mut Catalog, now: Instant) -> Result<(), CloseReason> {
         if now >= self.next_sweep {
             self.next_sweep = now + IDLE_PERIOD;
             let is_idle = |service: &&Id| !catalog.zone.read().was_asked_about(service);
@@ -292,12 +295,16 @@ impl Follower {
             }
             catalog.zone.write(|zone| zone.clear_asked_flags());
         }
-        match self.link.as_ref().map(|link| link.next_trouble(self.grace)) {
-            Some((when, trouble)) if when <= now => {
-                if trouble == Trouble::OutOfDate {
+        match self
+            .link
+            .as_ref()
+            .map(|link| link.close_deadline(self.grace))
+        {
+            Some((when, close_reason)) if when <= now => {
+                if close_reason == CloseReason::OutOfDate {
                     self.grace = (self.grace * 2).min(MAX_GRACE);
                 }
-                Err(trouble)
+                Err(close_reason)
             }
             _ => Ok(()),
         }

@@ -10,13 +10,13 @@ use foldhash::HashMap;
 use tracing::warn;
 
 use super::protocol::{Bookmark, Change, Line, Request, Subscribe, write_line};
-use super::subscriber::{BYTES_FOR_A_CONNECTION, Subscriber, greediest};
+use super::subscriber::{BYTES_FOR_A_CONNECTION, Subscriber, choose_to_drop};
 use super::subscription::Subscription;
 pub(crate) use super::topic::SubscriberId;
 use super::topic::{Encoded, Topic};
 use crate::cluster::catalog::Catalog;
-use crate::cluster::journal::News;
-use crate::cluster::trust::Currency;
+use crate::cluster::journal::RecentChanges;
+use crate::cluster::sync::UpToDate;
 use crate::metrics::{Bound, Metrics};
 use crate::throttle::Throttle;
 use crate::zone::Id;
@@ -37,7 +37,7 @@ pub(crate) struct Hub {
     last_id: SubscriberId,
     bytes: usize,
     max_bytes: usize,
-    complaints: Throttle,
+    log_throttle: Throttle,
     metrics: Arc<Metrics>,
 }
 
@@ -53,12 +53,12 @@ impl Hub {
             last_id: 0,
             bytes: 0,
             max_bytes,
-            complaints: Throttle::for_logs(),
+            log_throttle: Throttle::for_logs(),
             metrics,
         }
     }
 
-    /// The subscriber may be gone again at once, if there is no room for it.
+    /// The subscriber may be gone again at once, if `--relay-memory` is used up.
     pub fn connect(&mut self, address: IpAddr, now: Instant) -> SubscriberId {
         self.last_id += 1;
         let subscriber = Subscriber::new(address, now);
@@ -156,11 +156,12 @@ impl Hub {
         }
     }
 
-    /// Wakes the subscribers that the news concerns.
-    pub fn catch_up(&mut self, news: News, catalog: &Catalog) {
+    /// Wakes the subscribers that the changes concern.
+    pub fn catch_up(&mut self, recent: RecentChanges, catalog: &Catalog) {
         let subscribers = &mut self.subscribers;
         let mut refresh = |(service, topic): (&Id, &mut Topic)| {
-            let concerns_all = topic.refresh(service, catalog) || news.trust || topic.is_headless();
+            let concerns_all =
+                topic.refresh(service, catalog) || recent.sync_changed || topic.is_headless();
             for id in &topic.subscribers {
                 if let Some(subscriber) = subscribers.get_mut(id)
                     && (concerns_all || subscriber.wants_endpoints(service))
@@ -169,11 +170,11 @@ impl Hub {
                 }
             }
         };
-        if news.trust {
+        if recent.sync_changed {
             self.topics.iter_mut().for_each(&mut refresh);
         }
         let mut namespaces = BTreeSet::new();
-        for (service, &came_or_went) in news.services.iter().filter(|_| !news.trust) {
+        for (service, &came_or_went) in recent.services.iter().filter(|_| !recent.sync_changed) {
             self.topics
                 .range_mut(service..=service)
                 .for_each(&mut refresh);
@@ -252,10 +253,10 @@ impl Hub {
             self.bytes = self.bytes - before + after;
         }
         while self.bytes > self.max_bytes
-            && let Some((client, victim)) = greediest(&self.subscribers, id)
+            && let Some((client, victim)) = choose_to_drop(&self.subscribers, id)
         {
             self.metrics.dropped(Bound::RelayMemory);
-            if self.complaints.allows(now) {
+            if self.log_throttle.allows(now) {
                 warn!(%client, "over --relay-memory: dropped a subscriber; raise the limit, or add replicas");
             }
             self.disconnect(victim);
@@ -264,14 +265,14 @@ impl Hub {
 }
 
 fn is_watching(catalog: &Catalog) -> bool {
-    (catalog.scopes().values()).any(|watch| watch.trust.currency == Currency::Now)
+    (catalog.scopes().values()).any(|watch| watch.sync.up_to_date == UpToDate::Now)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn is_kept(hub: &mut Hub, id: SubscriberId) -> bool {
+    fn is_connected(hub: &mut Hub, id: SubscriberId) -> bool {
         hub.keep_waking(id, Waker::noop())
     }
 
@@ -283,25 +284,25 @@ mod tests {
     }
 
     #[test]
-    fn an_address_with_many_connections_makes_room_for_the_others() {
+    fn an_address_with_many_connections_loses_them_to_the_others() {
         let (mut hub, now) = (hub_for(10), Instant::now());
         let greedy = Vec::from_iter((0..50).map(|_| hub.connect([10, 0, 0, 99].into(), now)));
         let modest = Vec::from_iter((0..9).map(|host| hub.connect([10, 0, 0, host].into(), now)));
-        assert!(modest.into_iter().all(|id| is_kept(&mut hub, id)));
+        assert!(modest.into_iter().all(|id| is_connected(&mut hub, id)));
         assert_eq!(
             greedy
                 .into_iter()
-                .filter(|&id| is_kept(&mut hub, id))
+                .filter(|&id| is_connected(&mut hub, id))
                 .count(),
             1
         );
     }
 
     #[test]
-    fn a_relay_that_is_simply_full_turns_the_newcomer_away() {
+    fn a_relay_that_is_simply_full_refuses_the_new_connection() {
         let (mut hub, now) = (hub_for(10), Instant::now());
         let all = Vec::from_iter((0..20).map(|host| hub.connect([10, 0, 0, host].into(), now)));
-        let kept = Vec::from_iter(all.iter().copied().filter(|&id| is_kept(&mut hub, id)));
+        let kept = Vec::from_iter(all.iter().copied().filter(|&id| is_connected(&mut hub, id)));
         assert_eq!(kept, all[..10]);
     }
 }

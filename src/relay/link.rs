@@ -9,7 +9,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 const SILENCE_TIMEOUT: Duration = HEARTBEAT_INTERVAL.saturating_mul(2);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum CloseReason {
     #[error("the relay stopped answering")]
     Silent,
     #[error("the relay's own watch is down or behind; trying another replica")]
@@ -53,14 +53,14 @@ impl Link {
     }
 
     /// When it is to be closed if nothing changes, and why. A replica may be out of date for `grace`.
-    pub fn next_trouble(&self, grace: Duration) -> (Instant, Trouble) {
+    pub fn close_deadline(&self, grace: Duration) -> (Instant, CloseReason) {
         let silent = self.last_heard + SILENCE_TIMEOUT;
         let silent = self
             .asked
             .map_or(silent, |it| silent.min(it + REPLY_TIMEOUT));
         match self.out_of_date_since {
-            Some(since) if since + grace < silent => (since + grace, Trouble::OutOfDate),
-            _ => (silent, Trouble::Silent),
+            Some(since) if since + grace < silent => (since + grace, CloseReason::OutOfDate),
+            _ => (silent, CloseReason::Silent),
         }
     }
 }

@@ -15,7 +15,7 @@ mod server;
 mod subscriber;
 mod subscription;
 mod topic;
-mod wants;
+mod wanted;
 
 pub(crate) use client::follow;
 pub(crate) use locate::Locator;

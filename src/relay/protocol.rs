@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::cluster::export::Object;
-use crate::cluster::tracked::Versions;
+use crate::cluster::scope_state::Versions;
 use crate::zone::{Coverage, Id};
 
 pub(crate) const PATH: &str = "/v1/watch";
@@ -45,13 +45,13 @@ pub(crate) struct Subscribe {
     #[serde(default)]
     pub endpoints: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub has: Option<Has>,
+    pub has: Option<AlreadyKnown>,
 }
 
-/// What a sidecar holds of a Service from an earlier connection.
+/// What a sidecar has of a Service from an earlier connection.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Has {
+pub(crate) struct AlreadyKnown {
     pub service: Option<Digest>,
     pub slices: BTreeMap<Box<str>, Digest>,
     pub versions: Versions,
@@ -89,7 +89,8 @@ pub(super) enum Change {
 pub(super) enum Bookmark {
     /// Ends a Service's changes, which take effect together.
     Subscription(Report),
-    /// The relay has no list yet, or is behind the sidecar. More follows when that changes.
+    /// The relay has not loaded the Services yet, or is behind the sidecar. More follows when that
+    /// changes.
     Pending,
     /// Comes first, and whenever the connection has been quiet.
     Relay(Heartbeat),

@@ -67,7 +67,7 @@ pub(crate) fn serve(listener: TcpListener, settings: &Settings, publisher: Rc<Pu
     spawn_local(async move {
         tokio::join!(
             supervise(async || relay.accept(&listener).await),
-            supervise(async || relay.pass_on_news().await),
+            supervise(async || relay.pass_on_changes().await),
             supervise(async || relay.keep_time().await),
         )
     });
@@ -104,10 +104,10 @@ impl Relay {
         }
     }
 
-    async fn pass_on_news(&self) {
+    async fn pass_on_changes(&self) {
         loop {
-            let news = self.publisher.news().await;
-            (self.hub.borrow_mut()).catch_up(news, &self.publisher.catalog());
+            let recent = self.publisher.next_changes().await;
+            (self.hub.borrow_mut()).catch_up(recent, &self.publisher.catalog());
         }
     }
 
@@ -138,11 +138,11 @@ impl Connection {
         tokio::select! {
             biased;
             () = dropped => Ok(()),
-            outcome = self.converse(&mut stream) => outcome,
+            outcome = self.run_connection(&mut stream) => outcome,
         }
     }
 
-    async fn converse(&self, stream: &mut TcpStream) -> io::Result<()> {
+    async fn run_connection(&self, stream: &mut TcpStream) -> io::Result<()> {
         let (socket, mut output) = stream.split();
         let mut input = Input {
             socket,

@@ -1,4 +1,4 @@
-//! One connection to a relay, and which of them gives way when memory runs out.
+//! One connection to a relay, and which one is dropped when memory runs out.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::IpAddr;
@@ -82,9 +82,9 @@ impl Subscriber {
     }
 }
 
-/// The largest connection of the address that holds most. If none stands out, the relay is
+/// The largest connection of the address that uses most memory. If none stands out, the relay is
 /// simply full, and whoever asks for more must go elsewhere.
-pub(super) fn greediest(
+pub(super) fn choose_to_drop(
     subscribers: &HashMap<SubscriberId, Subscriber>,
     asker: SubscriberId,
 ) -> Option<(IpAddr, SubscriberId)> {

@@ -1,6 +1,6 @@
 //! What one sidecar has of one Service, and so what it must be sent.
 //!
-//! Nothing is queued. When its connection has room, it gets the difference to the latest state.
+//! Nothing is queued. When its connection can take more, it gets the difference to the latest state.
 
 use std::time::{Duration, Instant};
 
@@ -12,8 +12,8 @@ use super::protocol::{
 use super::topic::{Digests, Encoded, Slices, Topic, watch_of};
 use crate::cluster::catalog::Catalog;
 use crate::cluster::objects::Update;
-use crate::cluster::tracked::{Tracked, Versions};
-use crate::cluster::trust::Currency;
+use crate::cluster::scope_state::{ScopeState, Versions};
+use crate::cluster::sync::UpToDate;
 use crate::zone::{Coverage, Id};
 
 pub(super) struct Subscription {
@@ -26,13 +26,13 @@ pub(super) struct Subscription {
     /// What the last bookmark said.
     reported: Option<Reported>,
     /// The versions that the sidecar came with, and by when it had them. It gets nothing older.
-    floor: Option<(Versions, Instant)>,
+    min_versions: Option<(Versions, Instant)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reported {
     Pending,
-    State(Coverage, Currency),
+    State(Coverage, UpToDate),
 }
 
 /// One line that is still to be written.
@@ -59,7 +59,7 @@ impl Subscription {
             spec: has.service,
             slices: has.slices.into_iter().collect(),
             reported: None,
-            floor: Some((has.versions, learnt.unwrap_or(now))),
+            min_versions: Some((has.versions, learnt.unwrap_or(now))),
         }
     }
 
@@ -90,7 +90,7 @@ impl Subscription {
             if self.reported.replace(Reported::Pending) != Some(Reported::Pending) {
                 lines.push(Content::Bookmark(Bookmark::Pending));
             }
-            return self.address(service, lines);
+            return self.outgoing(service, lines);
         }
 
         match (differs[0], spec) {
@@ -109,51 +109,51 @@ impl Subscription {
             presence,
             endpoints,
         };
-        let currency = watch.map_or(Currency::Now, |watch| watch.trust.currency);
-        let state = Some(Reported::State(coverage, currency));
+        let up_to_date = watch.map_or(UpToDate::Now, |watch| watch.sync.up_to_date);
+        let state = Some(Reported::State(coverage, up_to_date));
         if std::mem::replace(&mut self.reported, state) != state || !lines.is_empty() {
             let own = watch
                 .and_then(|watch| watch.versions)
                 .unzip()
                 .0
                 .unwrap_or_default();
-            let floor = self.floor.unzip().0.unwrap_or_default();
+            let min_versions = self.min_versions.unzip().0.unwrap_or_default();
             lines.push(Content::Bookmark(Bookmark::Subscription(Report {
                 coverage,
                 versions: Versions {
-                    services: own.services.max(floor.services),
-                    endpoint_slices: own.endpoint_slices.max(floor.endpoint_slices),
+                    services: own.services.max(min_versions.services),
+                    endpoint_slices: own.endpoint_slices.max(min_versions.endpoint_slices),
                 },
-                stale_milliseconds: currency.ended().map(|then| milliseconds(now - then)),
+                stale_milliseconds: up_to_date.ended().map(|then| milliseconds(now - then)),
             })));
         }
-        self.address(service, lines)
+        self.outgoing(service, lines)
     }
 
     /// Whether the relay's objects would be a step back. A Service and its slices are compared
     /// apart, since a quiet watch is current without its version moving.
-    fn is_ahead_of(&mut self, watch: &Tracked, differs: [bool; 2]) -> bool {
-        if watch.awaited && watch.trust.currency == Currency::Never {
+    fn is_ahead_of(&mut self, watch: &ScopeState, differs: [bool; 2]) -> bool {
+        if watch.is_awaited && watch.sync.up_to_date == UpToDate::Never {
             return true;
         }
         let own = match watch.versions {
             Some((own, _)) => own,
-            None if !watch.trust.has_heard() => Versions::default(),
+            None if !watch.sync.has_synced() => Versions::default(),
             // A file has no versions.
             None => return false,
         };
-        let Some((floor, learnt)) = self.floor else {
+        let Some((min_versions, learnt)) = self.min_versions else {
             return false;
         };
         let behind = [
-            own.services < floor.services,
-            own.endpoint_slices < floor.endpoint_slices,
+            own.services < min_versions.services,
+            own.endpoint_slices < min_versions.endpoint_slices,
         ];
-        let highest = floor.services.max(floor.endpoint_slices);
+        let highest = min_versions.services.max(min_versions.endpoint_slices);
         let etcd_went_back =
             (watch.checked).is_some_and(|(asked, latest)| asked > learnt && latest < highest);
         if etcd_went_back || behind == [false; 2] {
-            self.floor = None;
+            self.min_versions = None;
             return false;
         }
         behind[0] && differs[0] || behind[1] && differs[1]
@@ -180,13 +180,13 @@ impl Subscription {
         }
     }
 
-    fn address(&self, service: &Id, lines: Vec<Content>) -> Vec<Outgoing> {
-        let address = |content| Outgoing {
+    fn outgoing(&self, service: &Id, lines: Vec<Content>) -> Vec<Outgoing> {
+        let label = |content| Outgoing {
             service: service.clone(),
             subscription: self.number,
             content,
         };
-        lines.into_iter().map(address).collect()
+        lines.into_iter().map(label).collect()
     }
 }
 

@@ -11,8 +11,8 @@ use super::protocol::{Digest, digest};
 use crate::cluster::catalog::Catalog;
 use crate::cluster::export;
 use crate::cluster::objects::Update;
-use crate::cluster::tracked::Tracked;
-use crate::cluster::trust::Currency;
+use crate::cluster::scope_state::ScopeState;
+use crate::cluster::sync::UpToDate;
 use crate::zone::{Id, Kind, Presence, Scope, Slice, Spec};
 
 /// Room for the JSON of the objects that are being sent just now.
@@ -39,7 +39,7 @@ pub(super) struct Slices {
 }
 
 /// The relay's watch of a Service's namespace, if it has one.
-pub(super) fn watch_of<'a>(catalog: &'a Catalog, service: &Id) -> Option<&'a Tracked> {
+pub(super) fn watch_of<'a>(catalog: &'a Catalog, service: &Id) -> Option<&'a ScopeState> {
     let zone = catalog.zone.read();
     let covers = |scope: &Scope| scope.covers(service) && zone.rules.selects(service);
     (catalog.scopes().iter()).find_map(|(scope, watch)| covers(scope).then_some(watch))
@@ -50,8 +50,8 @@ impl Topic {
     pub fn refresh(&mut self, service: &Id, catalog: &Catalog) -> bool {
         let store = catalog.store();
         let is_listed =
-            watch_of(catalog, service).is_some_and(|it| it.trust.currency != Currency::Never);
-        let spec = store.held_spec(service).filter(|_| is_listed);
+            watch_of(catalog, service).is_some_and(|it| it.sync.up_to_date != UpToDate::Never);
+        let spec = store.loaded_spec(service).filter(|_| is_listed);
         let sees_all = catalog.zone.read().rules.services.is_empty();
         let presence = match spec {
             Some(_) => Presence::Loaded,
@@ -83,7 +83,7 @@ impl Topic {
                 let at = old.objects.binary_search_by(|(it, _)| it.cmp(id)).ok()?;
                 Arc::ptr_eq(&old.objects[at].1, slice).then_some(old.digests[at].1)
             };
-            let objects = catalog.store().held_slices(service);
+            let objects = catalog.store().loaded_slices(service);
             let digests = objects.iter().map(|(id, slice)| {
                 let new = || digest(&export::slice(id, service, slice));
                 (id.name().into(), known(id, slice).unwrap_or_else(new))

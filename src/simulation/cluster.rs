@@ -9,7 +9,7 @@ use super::messages::Stamp;
 use super::scenario::{ALIAS_TARGET, ClusterEvent};
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::file;
-use crate::cluster::trust::Currency;
+use crate::cluster::sync::UpToDate;
 use crate::config::Settings;
 use crate::metrics::Metrics;
 use crate::zone::Scope;
@@ -43,7 +43,7 @@ impl<'a> Cluster<'a> {
             ClusterEvent::WatchUp => self.is_watched = true,
             ClusterEvent::WatchDown => {
                 self.is_watched = false;
-                let down = Event::Currency(Scope::Namespace("shop".into()), Currency::Until(now));
+                let down = Event::UpToDate(Scope::Namespace("shop".into()), UpToDate::Until(now));
                 self.catalog.handle(down, now);
             }
         }
@@ -77,6 +77,6 @@ impl<'a> Cluster<'a> {
         self.catalog
             .handle(Event::Snapshot(scope.clone(), listed), now);
         self.catalog
-            .handle(Event::Currency(scope, Currency::Now), now);
+            .handle(Event::UpToDate(scope, UpToDate::Now), now);
     }
 }

@@ -11,7 +11,7 @@ use self::cluster_dns::Cluster;
 use super::error::Error;
 use super::flags::with_settings;
 use super::output::print;
-use crate::config::{Given, parse};
+use crate::config::{RawSettings, parse};
 use crate::inject::{self, NOT_FOR_SIDECARS, Options, Outcome, Refusal, Resources, Wiring};
 use crate::input::{self, MIB};
 use crate::zone::is_label;
@@ -38,7 +38,7 @@ pub(super) fn command() -> Command {
             .short('f')
             .value_parser(value_parser!(PathBuf))
             .conflicts_with("file"),
-        Arg::new("home")
+        Arg::new("default-namespace")
             .short('n')
             .value_name("NAMESPACE")
             .value_parser(|text: &str| parse::label(text))
@@ -128,8 +128,8 @@ pub(super) fn command() -> Command {
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
-    let given = Given::from_process(matches)?.with_file()?;
-    let mut options = options(matches, &given)?;
+    let raw = RawSettings::from_process(matches)?.with_file()?;
+    let mut options = options(matches, &raw)?;
     let file = matches
         .get_one::<PathBuf>("file")
         .or(matches.get_one("filename"))
@@ -145,7 +145,7 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
                 let kubeconfig = matches
                     .get_one("cluster")
                     .cloned()
-                    .or(given.optional("kubeconfig", parse::path)?);
+                    .or(raw.optional("kubeconfig", parse::path)?);
                 let context = matches.get_one("context").cloned();
                 let (address, note) = Cluster {
                     kubeconfig,
@@ -162,11 +162,14 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
         Refusal::Unreadable(why) => Error::Usage(format!("{source}: {why}")),
         other => Error::Usage(other.to_string()),
     })?;
-    let strays = given
-        .strays
+    let unknown_variables = raw
+        .unknown_variables
         .iter()
         .map(|name| format!("ignoring the variable {name:?}, which is not a setting"));
-    for note in strays.chain(how_found).chain(notes.iter().cloned()) {
+    for note in unknown_variables
+        .chain(how_found)
+        .chain(notes.iter().cloned())
+    {
         _ = writeln!(io::stderr(), "note: {note}");
     }
     print(|out| out.write_all(manifest.as_bytes()))
@@ -197,18 +200,18 @@ fn read(file: Option<&PathBuf>) -> Result<String, input::Error> {
     }
 }
 
-fn options(matches: &ArgMatches, given: &Given) -> Result<Options, Error> {
+fn options(matches: &ArgMatches, raw: &RawSettings) -> Result<Options, Error> {
     let wiring = *matches.get_one("wiring").unwrap_or(&Wiring::DnsConfig);
     let flag = |key: &str| matches.get_one::<String>(key).map(String::as_str);
     let search = matches.get_many("search").into_iter().flatten();
     Ok(Options {
         image: matches.get_one("image").cloned(),
-        home: matches.get_one("home").cloned(),
+        default_namespace: matches.get_one("default-namespace").cloned(),
         resources: Resources::parse("--", flag).map_err(Error::Usage)?,
         search: search.cloned().collect(),
         ..match flag("config-map") {
-            Some(name) => Options::with_config_map(given, wiring, name)?,
-            None => Options::new(given, wiring)?,
+            Some(name) => Options::with_config_map(raw, wiring, name)?,
+            None => Options::new(raw, wiring)?,
         }
     })
 }

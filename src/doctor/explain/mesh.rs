@@ -7,14 +7,17 @@ use hickory_proto::rr::RecordType;
 use super::service::Service;
 use crate::doctor::facts::NameFacts;
 use crate::doctor::report::{Problem, Status};
-use crate::doctor::search::{Below, Reading};
+use crate::doctor::search::{Below, ServiceName};
 use crate::zone::undashed;
 
 /// The port of Erlang's port mapper, which every node has.
 const EPMD: u16 = 4369;
 
 pub(super) fn remarks(service: &Service, facts: &NameFacts) -> Vec<(Problem, Status)> {
-    let lists_pods = matches!(service.reading.below, Below::Nothing | Below::Port { .. });
+    let lists_pods = matches!(
+        service.service_name.below,
+        Below::Nothing | Below::Port { .. }
+    );
     if !lists_pods || !service.spec.is_headless() {
         return Vec::new();
     }
@@ -40,7 +43,7 @@ fn dashed_targets(service: &Service, facts: &NameFacts) -> Option<Problem> {
         "dashed-targets",
         format!(
             "the SRV targets of {} are dashed addresses, such as {label} for the pod {pod}",
-            service.reading
+            service.service_name
         ),
         "if the application needs pod names, as Erlang nodes that are named after their pods do, pass \
          --endpoint-names pod; the annotation podnamed/endpoint-names on the Service overrides that flag",
@@ -55,11 +58,11 @@ fn unready_dropped(service: &Service, hostname: &str) -> Option<(Problem, Status
     if service.lists_unready || !(is_erlang || labels.any(|label| label == hostname)) {
         return None;
     }
-    let reading @ Reading { service: name, .. } = service.reading;
+    let service_name @ ServiceName { service: name, .. } = service.service_name;
     let problem = Problem::new(
         "unready-dropped",
         format!(
-            "the Service {reading} drops pods that are starting or terminating, so a mesh of its \
+            "the Service {service_name} drops pods that are starting or terminating, so a mesh of its \
              pods falls apart in a rollout"
         ),
         format!(

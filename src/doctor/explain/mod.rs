@@ -1,9 +1,9 @@
 //! From facts to findings. No I/O happens here.
 
+mod from_server;
 mod mesh;
 mod name;
 mod nearby;
-mod reasons;
 mod service;
 mod setup;
 mod suggestions;

@@ -1,13 +1,13 @@
-//! Why a name resolves or misses.
+//! Why a name does or does not resolve.
 
 use hickory_proto::rr::RecordType;
 
 use super::service::Service;
 use super::suggestions::{is_stem, nearest, some_of};
-use super::{mesh, nearby, reasons};
-use crate::doctor::facts::{Lead, Lookup, NameFacts, has_records};
+use super::{from_server, mesh, nearby};
+use crate::doctor::facts::{Lookup, NameFacts, ServiceFacts, has_records};
 use crate::doctor::report::{Check, Problem, Status};
-use crate::doctor::search::{Below, Reading, Subject};
+use crate::doctor::search::{Below, ServiceName, Subject};
 use crate::wire::CLASSIC_PAYLOAD;
 use crate::zone::Rules;
 
@@ -24,7 +24,7 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, rules: &Rule
         .iter()
         .find(|lookup| has_records(&lookup.podnamed))
     else {
-        let problems = miss(subject, facts, rules).into_iter();
+        let problems = why_unresolved(subject, facts, rules).into_iter();
         return problems
             .map(|problem| problem.check(CHECK, Status::Fail))
             .collect();
@@ -35,27 +35,29 @@ pub(in crate::doctor) fn name(subject: &Subject, facts: &NameFacts, rules: &Rule
             "{subject} resolves as {} {}{}",
             hit.name.to_ascii(),
             timing(&facts.lookups, hit),
-            reasons::source(facts, &hit.name)
+            from_server::source(facts, &hit.name)
         ),
     )];
-    for (reading, lead) in &facts.leads {
-        if let Some(service) = Service::of(reading, lead, rules) {
+    for (service_name, service_facts) in &facts.services {
+        if let Some(service) = Service::of(service_name, service_facts, rules) {
             let remarks = (service.remarks().into_iter())
                 .chain(mesh::remarks(&service, facts))
                 .chain(nearby::remark(&service, &rules.location));
             checks.extend(remarks.map(|(problem, status)| problem.check(CHECK, status)));
         } else if matches!(
-            lead,
-            Lead::NotWatched { .. } | Lead::NotRelayed { .. } | Lead::NotSelected
+            service_facts,
+            ServiceFacts::NotWatched { .. }
+                | ServiceFacts::NotRelayed { .. }
+                | ServiceFacts::NotSelected
         ) {
-            checks.push(not_held(reading, lead).check(CHECK, Status::Note));
+            checks.push(not_watched(service_name, service_facts).check(CHECK, Status::Note));
         }
     }
-    checks.extend(facts.lookups.iter().filter_map(outgrown_udp));
+    checks.extend(facts.lookups.iter().filter_map(too_large_for_udp));
     checks
 }
 
-fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
+fn why_unresolved(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
     if facts.lookups.iter().all(|lookup| lookup.podnamed.is_err()) {
         return vec![Problem::new(
             "no-reply",
@@ -63,14 +65,14 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
             "fix the failure of the listener above first",
         )];
     }
-    if let Some(problem) = reasons::miss(subject, facts) {
+    if let Some(problem) = from_server::why_unresolved(subject, facts) {
         return vec![problem];
     }
     let domain = &rules.domain;
     let mut names = facts.lookups.iter().map(|lookup| &lookup.name);
-    if names
-        .any(|name| subject.is(name) && domain.zone_of(name) && Reading::of(name, domain).is_none())
-    {
+    if names.any(|name| {
+        subject.is(name) && domain.zone_of(name) && ServiceName::of(name, domain).is_none()
+    }) {
         let domain = domain.to_ascii();
         return vec![Problem::new(
             "no-such-name",
@@ -83,17 +85,20 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
             ),
         )];
     }
-    let leads = facts
-        .leads
-        .iter()
-        .map(|(reading, lead)| (evidence(reading, lead), reading, lead));
-    let best = (leads
+    let services = facts.services.iter().map(|(service_name, service_facts)| {
+        (
+            evidence(service_name, service_facts),
+            service_name,
+            service_facts,
+        )
+    });
+    let best = (services
         .filter(|(evidence, ..)| *evidence < Evidence::None || !subject.may_be_outside()))
-    .min_by_key(|&(evidence, reading, _)| {
+    .min_by_key(|&(evidence, service_name, _)| {
         // A name that ends in a known namespace most likely begins with a Service.
         (
             evidence,
-            evidence == Evidence::Namespace && reading.below != Below::Nothing,
+            evidence == Evidence::Namespace && service_name.below != Below::Nothing,
         )
     });
     let may_be_outside = best
@@ -102,19 +107,19 @@ fn miss(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Problem> {
         .lookups
         .iter()
         .find(|lookup| may_be_outside && subject.is(&lookup.name));
-    let inside = best.map(|(_, reading, lead)| match lead {
-        _ if let Some(service) = Service::of(reading, lead, rules) => service.miss(),
-        Lead::NoService(names) => no_such_service(reading, names),
-        Lead::NoRelayedService | Lead::EmptyNamespace => no_such_service(reading, &[]),
-        Lead::UnknownToClusterDns(similar) => unknown_to_cluster_dns(reading, similar),
-        Lead::Unreadable(error) => Problem::new(
+    let inside = best.map(|(_, service_name, service_facts)| match service_facts {
+        _ if let Some(service) = Service::of(service_name, service_facts, rules) => service.why_unresolved(),
+        ServiceFacts::NoService(names) => no_such_service(service_name, names),
+        ServiceFacts::NoRelayedService | ServiceFacts::EmptyNamespace => no_such_service(service_name, &[]),
+        ServiceFacts::UnknownToClusterDns(similar) => unknown_to_cluster_dns(service_name, similar),
+        ServiceFacts::Unreadable(error) => Problem::new(
             "unknown",
             format!(
-                "{subject} does not resolve, and doctor cannot read the Service {reading}: {error}"
+                "{subject} does not resolve, and doctor cannot read the Service {service_name}: {error}"
             ),
             "fix the failures above first",
         ),
-        _ => not_held(reading, lead),
+        _ => not_watched(service_name, service_facts),
     });
     as_written.map(outside).into_iter().chain(inside).collect()
 }
@@ -130,29 +135,39 @@ enum Evidence {
     None,
 }
 
-fn evidence(reading: &Reading, lead: &Lead) -> Evidence {
-    match lead {
-        Lead::Service { .. } | Lead::NotSelected => Evidence::Service,
-        Lead::NotWatched { known: true }
-        | Lead::NoWatch { known: true }
-        | Lead::NotRelayed { known: true } => Evidence::Namespace,
-        Lead::UnknownToClusterDns(_) => Evidence::Namespace,
-        Lead::NoRelayedService if reading.below == Below::Nothing => Evidence::Namespace,
-        Lead::NoService(names) if nearest(&reading.service, names).is_some() => {
+fn evidence(service_name: &ServiceName, service_facts: &ServiceFacts) -> Evidence {
+    match service_facts {
+        ServiceFacts::Service { .. } | ServiceFacts::NotSelected => Evidence::Service,
+        ServiceFacts::NotWatched {
+            in_cluster_dns: true,
+        }
+        | ServiceFacts::NoWatch {
+            in_cluster_dns: true,
+        }
+        | ServiceFacts::NotRelayed {
+            in_cluster_dns: true,
+        } => Evidence::Namespace,
+        ServiceFacts::UnknownToClusterDns(_) => Evidence::Namespace,
+        ServiceFacts::NoRelayedService if service_name.below == Below::Nothing => {
+            Evidence::Namespace
+        }
+        ServiceFacts::NoService(names) if nearest(&service_name.service, names).is_some() => {
             Evidence::SimilarService
         }
-        Lead::NoService(_) | Lead::NoRelayedService | Lead::Unreadable(_) => Evidence::Watched,
-        Lead::NotWatched { .. }
-        | Lead::NoWatch { .. }
-        | Lead::NotRelayed { .. }
-        | Lead::EmptyNamespace => Evidence::None,
+        ServiceFacts::NoService(_)
+        | ServiceFacts::NoRelayedService
+        | ServiceFacts::Unreadable(_) => Evidence::Watched,
+        ServiceFacts::NotWatched { .. }
+        | ServiceFacts::NoWatch { .. }
+        | ServiceFacts::NotRelayed { .. }
+        | ServiceFacts::EmptyNamespace => Evidence::None,
     }
 }
 
-fn no_such_service(reading: &Reading, names: &[String]) -> Problem {
-    let Reading {
+fn no_such_service(service_name: &ServiceName, names: &[String]) -> Problem {
+    let ServiceName {
         service, namespace, ..
-    } = reading;
+    } = service_name;
     let message = format!("there is no Service {service} in namespace {namespace}");
     let fix = match nearest(service, names) {
         Some(meant) => {
@@ -175,10 +190,10 @@ fn no_such_service(reading: &Reading, names: &[String]) -> Problem {
     Problem::new("no-such-service", message, fix)
 }
 
-fn unknown_to_cluster_dns(reading: &Reading, similar: &[String]) -> Problem {
-    let Reading {
+fn unknown_to_cluster_dns(service_name: &ServiceName, similar: &[String]) -> Problem {
+    let ServiceName {
         service, namespace, ..
-    } = reading;
+    } = service_name;
     let hint = match similar {
         [] => String::new(),
         _ => format!("; it has {}", some_of(similar)),
@@ -208,26 +223,26 @@ fn timing(lookups: &[Lookup], hit: &Lookup) -> String {
     }
 }
 
-fn not_held(reading: &Reading, lead: &Lead) -> Problem {
-    let Reading {
+fn not_watched(service_name: &ServiceName, service_facts: &ServiceFacts) -> Problem {
+    let ServiceName {
         service, namespace, ..
-    } = reading;
+    } = service_name;
     const FORWARDED: &str = "so the query goes to cluster DNS, which may have no names for pods";
-    match lead {
-        Lead::NotSelected => Problem::new(
+    match service_facts {
+        ServiceFacts::NotSelected => Problem::new(
             "service-not-held",
-            format!("--service leaves out {reading}, {FORWARDED}"),
+            format!("--service leaves out {service_name}, {FORWARDED}"),
             format!("to get podnamed's records, add --service {service}"),
         ),
-        Lead::NotRelayed { .. } => Problem::new(
+        ServiceFacts::NotRelayed { .. } => Problem::new(
             "not-relayed",
-            format!("the relay does not watch {reading}, or has dropped it, {FORWARDED}"),
+            format!("the relay does not watch {service_name}, or has dropped it, {FORWARDED}"),
             "to get podnamed's records, widen the relay's --namespace, --service or --max-endpoints",
         ),
-        Lead::NoWatch { .. } => Problem::new(
+        ServiceFacts::NoWatch { .. } => Problem::new(
             "no-watch",
             format!(
-                "this podnamed watches no Services (--no-watch), and its upstream has no such name for {reading}"
+                "this podnamed watches no Services (--no-watch), and its upstream has no such name for {service_name}"
             ),
             "if the upstream is a podnamed too, run doctor there; otherwise remove --no-watch",
         ),
@@ -274,7 +289,7 @@ fn outside(lookup: &Lookup) -> Problem {
     }
 }
 
-fn outgrown_udp(lookup: &Lookup) -> Option<Check> {
+fn too_large_for_udp(lookup: &Lookup) -> Option<Check> {
     let reply = lookup
         .podnamed
         .as_ref()

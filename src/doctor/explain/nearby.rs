@@ -8,9 +8,13 @@ use crate::zone::Location;
 
 /// For a name that resolves, as these do even when no pod is near.
 pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Status)> {
-    let reading = service.reading;
+    let service_name = service.service_name;
     let note = |problem| (problem, Status::Note);
-    match (&reading.below, here.node.as_deref(), here.zone.as_deref()) {
+    match (
+        &service_name.below,
+        here.node.as_deref(),
+        here.zone.as_deref(),
+    ) {
         (Below::SameNode, None, _) | (Below::SameZone, None, None) => {
             let problem = Problem::new(
                 "unknown-location",
@@ -24,7 +28,7 @@ pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Sta
             (!service.listed().any(is_here)).then(|| {
                 note(Problem::new(
                     "no-pod-on-node",
-                    format!("the Service {reading} has no ready pod on the node {node}, so the answer has others"),
+                    format!("the Service {service_name} has no ready pod on the node {node}, so the answer has others"),
                     "if every node should have one, check the DaemonSet's tolerations and its pod here",
                 ))
             })
@@ -34,7 +38,7 @@ pub(super) fn remark(service: &Service, here: &Location) -> Option<(Problem, Sta
         (Below::SameZone, Some(node), None) => Some(note(Problem::new(
             "no-pod-in-zone",
             format!(
-                "the answer has all pods of {reading}, because podnamed does not know the zone of the \
+                "the answer has all pods of {service_name}, because podnamed does not know the zone of the \
                  node {node}: it learns that from an endpoint on the node, and has seen none"
             ),
             "select this pod with any Service, or pass --topology-zone",

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::suggestions::{nearest, some_of};
-use crate::doctor::facts::Lead;
+use crate::doctor::facts::ServiceFacts;
 use crate::doctor::objects::{Endpoint, ServiceSpec, Slice};
 use crate::doctor::report::{Problem, Status};
-use crate::doctor::search::{Below, Reading};
+use crate::doctor::search::{Below, ServiceName};
 use crate::zone::{Id, Rules};
 
 pub(super) struct Service<'a> {
-    pub reading: &'a Reading,
+    pub service_name: &'a ServiceName,
     pub spec: &'a ServiceSpec,
     slices: &'a [Slice],
     /// Whether podnamed lists its pods while they are not ready.
@@ -18,19 +18,23 @@ pub(super) struct Service<'a> {
 }
 
 impl<'a> Service<'a> {
-    pub fn of(reading: &'a Reading, lead: &'a Lead, rules: &Rules) -> Option<Self> {
-        let Lead::Service {
+    pub fn of(
+        service_name: &'a ServiceName,
+        service_facts: &'a ServiceFacts,
+        rules: &Rules,
+    ) -> Option<Self> {
+        let ServiceFacts::Service {
             spec,
             slices,
             publish_unready,
-        } = lead
+        } = service_facts
         else {
             return None;
         };
-        let id = Id::new(&reading.namespace, &reading.service);
+        let id = Id::new(&service_name.namespace, &service_name.service);
         let by_setting = rules.publish_unready.iter().any(|it| it.matches(&id));
         Some(Self {
-            reading,
+            service_name,
             spec,
             slices,
             lists_unready: spec.publish_not_ready_addresses == Some(true)
@@ -38,9 +42,8 @@ impl<'a> Service<'a> {
         })
     }
 
-    /// The reason why the name does not resolve.
-    pub fn miss(&self) -> Problem {
-        let problem = self.alias().or_else(|| match &self.reading.below {
+    pub fn why_unresolved(&self) -> Problem {
+        let problem = self.alias().or_else(|| match &self.service_name.below {
             Below::Nothing | Below::PreferredZone(_) | Below::SameZone | Below::SameNode => {
                 self.no_pod().or_else(|| self.none_ready())
             }
@@ -59,7 +62,7 @@ impl<'a> Service<'a> {
                 "out-of-date",
                 format!(
                     "the Service {} has what this name needs, so it should resolve",
-                    self.reading
+                    self.service_name
                 ),
                 "try again; if it still does not resolve, see the lines about the watch above",
             )
@@ -68,7 +71,7 @@ impl<'a> Service<'a> {
 
     /// What may surprise the user although the name resolves.
     pub fn remarks(&self) -> Vec<(Problem, Status)> {
-        let status = match self.reading.below {
+        let status = match self.service_name.below {
             _ if self.spec.is_headless() || self.spec.alias().is_some() => return Vec::new(),
             Below::Nothing => Status::Note,
             Below::Port { .. } => Status::Warn,
@@ -78,7 +81,7 @@ impl<'a> Service<'a> {
             "not-headless",
             format!(
                 "the Service {} is not headless, so A and SRV give its cluster IP and not its pods",
-                self.reading
+                self.service_name
             ),
             "to list the pods, as a mesh must, use a Service with clusterIP: None",
         );
@@ -106,12 +109,12 @@ impl<'a> Service<'a> {
 
     fn alias(&self) -> Option<Problem> {
         let target = self.spec.alias()?;
-        let reading = self.reading;
-        Some(match reading.below {
+        let service_name = self.service_name;
+        Some(match service_name.below {
             Below::Nothing => Problem::new(
                 "dangling-alias",
                 format!(
-                    "the Service {reading} is an ExternalName for {target}, which does not resolve"
+                    "the Service {service_name} is an ExternalName for {target}, which does not resolve"
                 ),
                 format!(
                     "correct its externalName, or run doctor on {}.",
@@ -121,7 +124,7 @@ impl<'a> Service<'a> {
             _ => Problem::new(
                 "not-headless",
                 format!(
-                    "the Service {reading} is not headless but an ExternalName, which has no pods or ports below it"
+                    "the Service {service_name} is not headless but an ExternalName, which has no pods or ports below it"
                 ),
                 format!(
                     "put the label before {target} itself, or use a Service with clusterIP: None"
@@ -134,29 +137,29 @@ impl<'a> Service<'a> {
         if self.endpoints().next().is_some() {
             return None;
         }
-        let reading = self.reading;
+        let service_name = self.service_name;
         Some(match self.selector() {
             None if self.spec.is_relayed => Problem::new(
                 "no-pod-selected",
-                format!("the Service {reading} has no pod that has an address"),
+                format!("the Service {service_name} has no pod that has an address"),
                 format!(
                     "make its selector match the pods' labels; see kubectl -n {} describe service {}",
-                    reading.namespace, reading.service
+                    service_name.namespace, service_name.service
                 ),
             ),
             None => Problem::new(
                 "no-pod-selected",
                 format!(
-                    "the Service {reading} has no selector, and no EndpointSlice gives it an address"
+                    "the Service {service_name} has no selector, and no EndpointSlice gives it an address"
                 ),
                 "give it a selector, or an EndpointSlice with the label kubernetes.io/service-name",
             ),
             Some(selector) => Problem::new(
                 "no-pod-selected",
-                format!("the Service {reading} selects no pod that has an address"),
+                format!("the Service {service_name} selects no pod that has an address"),
                 format!(
                     "make its selector match the pods' labels; see kubectl -n {} get pods -l {selector}",
-                    reading.namespace
+                    service_name.namespace
                 ),
             ),
         })
@@ -178,7 +181,7 @@ impl<'a> Service<'a> {
                 "pod-not-ready",
                 format!(
                     "no pod of the Service {} is ready: {}",
-                    self.reading,
+                    self.service_name,
                     some_of(&self.pod_names())
                 ),
                 "see why with kubectl describe pod; pods that must find each other before they are \
@@ -204,7 +207,7 @@ impl<'a> Service<'a> {
     };
         let message = format!(
             "the Service {} has no ready pod in the zone {zone}",
-            self.reading
+            self.service_name
         );
         Some(Problem::new("no-pod-in-zone", message, fix))
     }
@@ -217,7 +220,7 @@ impl<'a> Service<'a> {
     }
 
     fn pod(&self, label: &str) -> Option<Problem> {
-        let reading = self.reading;
+        let service_name = self.service_name;
         let mut owners = self
             .endpoints()
             .filter(|endpoint| endpoint.answers_to(label))
@@ -239,14 +242,14 @@ impl<'a> Service<'a> {
             };
             return Some(Problem::new(
                 "no-such-pod",
-                format!("the Service {reading} selects no pod {label}; {hint}"),
+                format!("the Service {service_name} selects no pod {label}; {hint}"),
                 fix,
             ));
         }
         (!owners.any(|endpoint| self.is_ready(endpoint))).then(|| {
             Problem::new(
                 "pod-not-ready",
-                format!("the pod {label} of the Service {reading} is not ready"),
+                format!("the pod {label} of the Service {service_name} is not ready"),
                 "see why with kubectl describe pod; to give it a name meanwhile, pass --unready-names, \
                  or --publish-unready to list it too",
             )
@@ -254,7 +257,7 @@ impl<'a> Service<'a> {
     }
 
     fn port(&self, name: &str, protocol: &str) -> Option<Problem> {
-        let reading = self.reading;
+        let service_name = self.service_name;
         let ports = self.spec.ports.as_deref().unwrap_or_default();
         if ports
             .iter()
@@ -266,7 +269,7 @@ impl<'a> Service<'a> {
             return Some(Problem::new(
                 "port-unnamed",
                 format!(
-                    "port {} of the Service {reading} has no name, so there is no _{name}._{protocol}",
+                    "port {} of the Service {service_name} has no name, so there is no _{name}._{protocol}",
                     unnamed.port.unwrap_or_default()
                 ),
                 format!("give the port `name: {name}`, or ask for SRV at the Service's own name"),
@@ -282,7 +285,7 @@ impl<'a> Service<'a> {
         };
         Some(Problem::new(
             "no-such-port",
-            format!("the Service {reading} has no {protocol} port named {name}"),
+            format!("the Service {service_name} has no {protocol} port named {name}"),
             fix,
         ))
     }
@@ -297,7 +300,7 @@ impl<'a> Service<'a> {
                 "no-target-port",
                 format!(
                     "no pod of the Service {} has the targetPort of its port {name}",
-                    self.reading
+                    self.service_name
                 ),
                 "give a container's port the name that targetPort has, or make targetPort a number",
             )

@@ -8,11 +8,15 @@ use super::wiring;
 use crate::cluster::role;
 use crate::config::{RelayAddress, Settings, Source};
 use crate::control::Watch;
-use crate::doctor::facts::{Access, Origin, Outcome, RelayFault, Setup, Upstream};
+use crate::doctor::facts::{Access, Outcome, RelayFault, SettingsOrigin, Setup, Upstream};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::zone::Scope;
 
-pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Origin) -> Vec<Check> {
+pub(in crate::doctor) fn setup(
+    setup: &Setup,
+    settings: &Settings,
+    origin: &SettingsOrigin,
+) -> Vec<Check> {
     let mut checks = vec![settings_origin(origin)];
     checks.extend(changed_settings(origin));
     checks.extend(settings.ignored_annotations.iter().map(|why| {
@@ -64,13 +68,13 @@ pub(in crate::doctor) fn setup(setup: &Setup, settings: &Settings, origin: &Orig
     checks
 }
 
-fn settings_origin(origin: &Origin) -> Check {
+fn settings_origin(origin: &SettingsOrigin) -> Check {
     let (found, fix) = match origin {
-        Origin::Server(_, status) => {
+        SettingsOrigin::Server(_, status) => {
             let message = format!("taken from `podnamed serve`, process {}", status.process);
             return Check::ok("settings", message);
         }
-        Origin::Own {
+        SettingsOrigin::Own {
             servers: 0,
             refusal,
         } => (
@@ -79,7 +83,7 @@ fn settings_origin(origin: &Origin) -> Check {
                 .unwrap_or("no running `podnamed serve` was found"),
             "run doctor in the sidecar: kubectl exec POD -c podnamed -- /podnamed doctor",
         ),
-        Origin::Own { .. } => (
+        SettingsOrigin::Own { .. } => (
             "several servers are running",
             "choose one with --admin or --listen",
         ),
@@ -88,11 +92,11 @@ fn settings_origin(origin: &Origin) -> Check {
     Problem::new("own-settings", message, fix).check("settings", Status::Warn)
 }
 
-fn changed_settings(origin: &Origin) -> Option<Check> {
-    let Origin::Server(_, status) = origin else {
+fn changed_settings(origin: &SettingsOrigin) -> Option<Check> {
+    let SettingsOrigin::Server(_, status) = origin else {
         return None;
     };
-    if let Some(why) = &status.refusal {
+    if let Some(why) = &status.settings_error {
         let message =
             format!("the server runs with its old settings, and would not start again: {why}");
         let problem = Problem::new(
@@ -277,10 +281,10 @@ fn watch(watch: &Result<Watch, String>, settings: &Settings) -> Vec<Check> {
         )
         .check(CHECK, Status::Fail),
     };
-    let let_go = watch.services_let_go;
-    let over_limit = (let_go > 0).then(|| {
+    let dropped = watch.services_dropped;
+    let over_limit = (dropped > 0).then(|| {
         let message = format!(
-            "Services dropped and left to cluster DNS because --max-endpoints is {}: {let_go}",
+            "Services dropped and left to cluster DNS because --max-endpoints is {}: {dropped}",
             settings.max_endpoints
         );
         let fix = "watch fewer Services with --service, or raise --max-endpoints along with the memory limit";

@@ -1,4 +1,4 @@
-//! Asks one server one question, and says what came back in words.
+//! Sends one query to one server, and returns the reply as text.
 
 use std::io;
 use std::time::{Duration, Instant};

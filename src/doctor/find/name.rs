@@ -13,9 +13,11 @@ use tokio::time::timeout;
 use super::dns;
 use super::source::Objects;
 use crate::config::{Settings, hosts_file, reachable};
-use crate::control::{self, Reason, Request};
-use crate::doctor::facts::{Lead, Lookup, NameFacts, Origin, Outcome, Setup, has_records};
-use crate::doctor::search::{Below, Reading, Subject};
+use crate::control::{self, Explanation, Request};
+use crate::doctor::facts::{
+    Lookup, NameFacts, Outcome, ServiceFacts, SettingsOrigin, Setup, has_records,
+};
+use crate::doctor::search::{Below, ServiceName, Subject};
 use crate::doctor::typos::{likely_corrections, other_corrections};
 use crate::names::{Hosts, Rule};
 use crate::routes::{Address, Protocol};
@@ -28,39 +30,39 @@ const GUESSING_TIMEOUT: Duration = Duration::from_secs(5);
 const HOSTNAME: &str = "/proc/sys/kernel/hostname";
 
 /// An address is explained by the family that the server gives.
-fn reason(origin: &Origin, name: &Name, kind: RecordType) -> Option<Reason> {
-    let Origin::Server(admin, _) = origin else {
+fn explanation(origin: &SettingsOrigin, name: &Name, kind: RecordType) -> Option<Explanation> {
+    let SettingsOrigin::Server(admin, _) = origin else {
         return None;
     };
     let ask = |kind: RecordType| {
         control::ask(*admin, &Request::Explain(name.to_ascii(), kind.into())).ok()
     };
     match ask(kind)? {
-        Reason::Rule {
+        Explanation::Rule {
             rule: Rule::IpFamily,
             ..
         } => ask(RecordType::AAAA),
-        reason => Some(reason),
+        explanation => Some(explanation),
     }
 }
 
 pub(in crate::doctor) async fn name(
     subject: &Subject,
     settings: &Settings,
-    origin: &Origin,
+    origin: &SettingsOrigin,
     setup: &Setup,
     objects: &Objects,
 ) -> NameFacts {
     let servers = Servers::new(settings, setup);
     let mut lookups = Vec::new();
-    let mut readings = Vec::new();
-    let mut reasons = Vec::new();
+    let mut service_names = Vec::new();
+    let mut explanations = Vec::new();
     for name in subject.candidates(&setup.resolver.clone().unwrap_or_default()) {
-        let reason = reason(origin, &name, subject.kind());
-        // A rule of the settings leaves the Services no say.
-        let reading = Reading::of(&name, &settings.rules.domain)
-            .filter(|_| !matches!(reason, Some(Reason::Rule { .. })));
-        reasons.extend(reason.map(|reason| (name.clone(), reason)));
+        let explanation = explanation(origin, &name, subject.kind());
+        // If a setting such as --host decides the name, the Services do not matter.
+        let service_name = ServiceName::of(&name, &settings.rules.domain)
+            .filter(|_| !matches!(explanation, Some(Explanation::Rule { .. })));
+        explanations.extend(explanation.map(|explanation| (name.clone(), explanation)));
         let mut here = vec![servers.look_up(&name, subject.kind()).await];
         let exists = here[0]
             .podnamed
@@ -76,38 +78,41 @@ pub(in crate::doctor) async fn name(
         }
         let resolves = here.iter().any(|lookup| has_records(&lookup.podnamed));
         if resolves
-            && reading
+            && service_name
                 .as_ref()
-                .is_some_and(|reading| reading.below == Below::Nothing)
+                .is_some_and(|service_name| service_name.below == Below::Nothing)
         {
             here.push(servers.look_up(&name, RecordType::SRV).await);
         }
         lookups.extend(here);
         if resolves {
-            readings = Vec::from_iter(reading);
+            service_names = Vec::from_iter(service_name);
             break;
         }
-        readings.extend(reading);
+        service_names.extend(service_name);
     }
 
     let resolves = lookups.iter().any(|lookup| has_records(&lookup.podnamed));
-    let mut leads = Vec::new();
-    for reading in readings {
-        let mut lead = objects.lead(&reading).await;
-        if let Lead::NotWatched { known } | Lead::NoWatch { known } | Lead::NotRelayed { known } =
-            &mut lead
+    let mut services = Vec::new();
+    for service_name in service_names {
+        let mut service_facts = objects.service_facts(&service_name).await;
+        if let ServiceFacts::NotWatched { in_cluster_dns }
+        | ServiceFacts::NoWatch { in_cluster_dns }
+        | ServiceFacts::NotRelayed { in_cluster_dns } = &mut service_facts
         {
-            *known = servers.cluster_dns_knows(&reading).await;
+            *in_cluster_dns = servers.cluster_dns_knows(&service_name).await;
         }
-        if !resolves && let Some(misspelt) = servers.misspelling(&reading, &lead).await {
-            lead = misspelt;
+        if !resolves
+            && let Some(misspelt) = servers.misspelling(&service_name, &service_facts).await
+        {
+            service_facts = misspelt;
         }
-        leads.push((reading, lead));
+        services.push((service_name, service_facts));
     }
     NameFacts {
         lookups,
-        reasons,
-        leads,
+        explanations,
+        services,
         hostname: fs::read_to_string(HOSTNAME)
             .unwrap_or_default()
             .trim()
@@ -123,7 +128,7 @@ fn etc_hosts() -> Hosts {
     hosts
 }
 
-/// The two that are compared, or why one is not asked: waiting once for a dead server is enough.
+/// The two servers that doctor compares. One that failed an earlier check is not asked again.
 struct Servers {
     connector: Connector,
     podnamed: Result<Address, String>,
@@ -176,8 +181,8 @@ impl Servers {
     }
 
     /// CoreDNS says NODATA for a namespace that exists; the Role lets doctor ask nobody else.
-    async fn cluster_dns_knows(&self, reading: &Reading) -> bool {
-        let service = reading.service_name.clone();
+    async fn cluster_dns_knows(&self, service_name: &ServiceName) -> bool {
+        let service = service_name.fqdn.clone();
         let names = [service.base_name(), service];
         let outcomes = join_all(
             names
@@ -192,34 +197,40 @@ impl Servers {
     }
 
     /// Where doctor cannot list the Services, cluster DNS can still say which names exist.
-    async fn misspelling(&self, reading: &Reading, lead: &Lead) -> Option<Lead> {
-        let (would_advise_watching, has_namespace) = match *lead {
-            Lead::NotWatched { known } | Lead::NotRelayed { known } => (known, known),
-            Lead::NoWatch { known } => (false, known),
-            Lead::NoRelayedService => (false, true),
+    async fn misspelling(
+        &self,
+        service_name: &ServiceName,
+        service_facts: &ServiceFacts,
+    ) -> Option<ServiceFacts> {
+        let (would_advise_watching, has_namespace) = match *service_facts {
+            ServiceFacts::NotWatched { in_cluster_dns }
+            | ServiceFacts::NotRelayed { in_cluster_dns } => (in_cluster_dns, in_cluster_dns),
+            ServiceFacts::NoWatch { in_cluster_dns } => (false, in_cluster_dns),
+            ServiceFacts::NoRelayedService => (false, true),
             _ => return None,
         };
-        let namespace = reading.service_name.base_name();
+        let namespace = service_name.fqdn.base_name();
         let code = async |service: &str| {
             let name = namespace.prepend_label(service).ok()?;
             let reply = self.ask(&self.cluster_dns, &name, RecordType::A).await;
             Some(reply.ok()?.code)
         };
-        if code(&reading.service).await? != ResponseCode::NXDomain {
+        if code(&service_name.service).await? != ResponseCode::NXDomain {
             return None;
         }
         let if_known =
             async |name: String| (code(&name).await? == ResponseCode::NoError).then_some(name);
-        let tries = likely_corrections(&reading.service)
+        let tries = likely_corrections(&service_name.service)
             .into_iter()
             .map(if_known);
         let mut similar = Vec::from_iter(join_all(tries).await.into_iter().flatten());
         if similar.is_empty() && has_namespace {
-            let guesses = stream::iter(other_corrections(&reading.service)).map(if_known);
+            let guesses = stream::iter(other_corrections(&service_name.service)).map(if_known);
             let mut found = guesses.buffered(GUESSES_AT_ONCE).filter_map(ready);
             similar.extend(timeout(GUESSING_TIMEOUT, found.next()).await.ok().flatten());
         }
-        (would_advise_watching || !similar.is_empty()).then_some(Lead::UnknownToClusterDns(similar))
+        (would_advise_watching || !similar.is_empty())
+            .then_some(ServiceFacts::UnknownToClusterDns(similar))
     }
 
     async fn ask(

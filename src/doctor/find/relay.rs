@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::cluster::framing::MAX_OBJECT_BYTES;
 use crate::config::{RelayAddress, Settings};
-use crate::doctor::facts::{Lead, RelayFault};
+use crate::doctor::facts::{RelayFault, ServiceFacts};
 use crate::doctor::objects::{Object, ServiceSpec, Slice};
 use crate::relay::Locator;
 use crate::relay::protocol::PATH;
@@ -55,18 +55,24 @@ impl Relay {
         (reply.is_watching.then_some(())).ok_or(RelayFault::NotWatching)
     }
 
-    pub async fn lead(&self, namespace: &str, service: &str) -> Result<Lead, RelayFault> {
+    pub async fn service_facts(
+        &self,
+        namespace: &str,
+        service: &str,
+    ) -> Result<ServiceFacts, RelayFault> {
         let reply = self.get(namespace, service).await?;
         let presence = reply.presence.ok_or(RelayFault::NotWatching)?;
         Ok(match (reply.service, presence) {
-            (Some(found), _) => Lead::Service {
+            (Some(found), _) => ServiceFacts::Service {
                 publish_unready: found.metadata.publish_unready(),
                 spec: ServiceSpec::relayed(found.spec.unwrap_or_default()),
                 slices: reply.slices,
             },
-            (None, Presence::NoService) => Lead::NoRelayedService,
-            (None, Presence::EmptyNamespace) => Lead::EmptyNamespace,
-            (None, Presence::NotLoaded | Presence::Loaded) => Lead::NotRelayed { known: false },
+            (None, Presence::NoService) => ServiceFacts::NoRelayedService,
+            (None, Presence::EmptyNamespace) => ServiceFacts::EmptyNamespace,
+            (None, Presence::NotLoaded | Presence::Loaded) => ServiceFacts::NotRelayed {
+                in_cluster_dns: false,
+            },
         })
     }
 

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use crate::config::{Error, Given, Settings, Source, parse};
+use crate::config::{Error, RawSettings, Settings, Source, parse};
 use crate::control::{self, Request, Status};
-use crate::doctor::facts::Origin;
+use crate::doctor::facts::SettingsOrigin;
 
 /// The running server's settings, if exactly one has whichever addresses doctor was given.
-pub(crate) fn settings(own: Given) -> Result<(Settings, Origin), Error> {
+pub(crate) fn settings(own: RawSettings) -> Result<(Settings, SettingsOrigin), Error> {
     let admin = Settings::admin_address(own.clone());
     let listed = control::servers().ok();
     let candidates = match (own.get("admin"), &listed) {
@@ -20,7 +20,8 @@ pub(crate) fn settings(own: Given) -> Result<(Settings, Origin), Error> {
     for admin in candidates {
         match control::ask::<Status>(admin, &Request::Status) {
             Ok(status) => {
-                let theirs = Given::from_server(&status.settings).list("listen", listeners)?;
+                let theirs =
+                    RawSettings::from_server(&status.settings).list("listen", listeners)?;
                 if wanted.iter().all(|it| theirs.contains(it)) {
                     found.push((admin, status));
                 }
@@ -32,9 +33,12 @@ pub(crate) fn settings(own: Given) -> Result<(Settings, Origin), Error> {
     match (found.len(), found.pop()) {
         (1, Some((admin, status))) => {
             let settings = adopt(admin, &status)?;
-            Ok((settings, Origin::Server(admin, status.into())))
+            Ok((settings, SettingsOrigin::Server(admin, status.into())))
         }
-        (servers, _) => Ok((Settings::new(own)?, Origin::Own { servers, refusal })),
+        (servers, _) => Ok((
+            Settings::new(own)?,
+            SettingsOrigin::Own { servers, refusal },
+        )),
     }
 }
 
@@ -43,12 +47,12 @@ fn adopt(admin: SocketAddr, status: &Status) -> Result<Settings, Error> {
         // In another container the folder may be missing, and a file's own error will say so.
         _ = std::env::set_current_dir(folder);
     }
-    let theirs = Given::from_server(&status.settings);
+    let theirs = RawSettings::from_server(&status.settings);
     let without = |keys: &[&str]| {
-        let mut given = theirs.clone();
-        keys.iter().for_each(|key| _ = given.take(key));
-        given.derive("resolv-conf", vec!["/dev/null".into()], "doctor");
-        Settings::new(given)
+        let mut raw = theirs.clone();
+        keys.iter().for_each(|key| _ = raw.take(key));
+        raw.set_if_absent("resolv-conf", vec!["/dev/null".into()], "doctor");
+        Settings::new(raw)
     };
     // The server has read these files, and explains its own names. A relay's name may be a host.
     let unneeded = ["config", "annotations", "resolv-conf", "zone-file"];
@@ -56,7 +60,7 @@ fn adopt(admin: SocketAddr, status: &Status) -> Result<Settings, Error> {
     let mut settings =
         without(&unneeded).or_else(|_| without(&[&unneeded[..], &may_be_broken].concat()))?;
 
-    settings.given = theirs;
+    settings.raw = theirs;
     // The server may have been given port 0.
     settings.admin.set_port(admin.port());
     settings.rules.location.zone = status.topology_zone.as_deref().map(Box::from);

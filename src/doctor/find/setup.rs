@@ -10,7 +10,7 @@ use super::source::Objects;
 use crate::admin;
 use crate::config::{ResolvConf, Settings, parse, reachable};
 use crate::control::Watch;
-use crate::doctor::facts::{Origin, Setup, Upstream};
+use crate::doctor::facts::{SettingsOrigin, Setup, Upstream};
 use crate::routes::{Address, Protocol};
 use crate::transport::stream::Connector;
 
@@ -18,11 +18,11 @@ const OWN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/names
 
 pub(in crate::doctor) async fn setup(
     settings: &Settings,
-    origin: &Origin,
+    origin: &SettingsOrigin,
     objects: &Objects,
 ) -> Setup {
     let read = settings
-        .given
+        .raw
         .optional("resolv-conf", parse::path)
         .ok()
         .flatten();
@@ -73,8 +73,8 @@ pub(in crate::doctor) async fn setup(
     let (listeners, upstreams, access, relay) =
         join4(listeners, upstreams, objects.access(), objects.relay()).await;
     let watch = match origin {
-        Origin::Server(_, status) => Ok(status.watch.clone()),
-        Origin::Own { .. } => watch_by_metrics(settings),
+        SettingsOrigin::Server(_, status) => Ok(status.watch.clone()),
+        SettingsOrigin::Own { .. } => watch_by_metrics(settings),
     };
 
     Setup {
@@ -107,6 +107,6 @@ fn watch_by_metrics(settings: &Settings) -> Result<Watch, String> {
         last_error: None,
         services: metric("podnamed_services"),
         endpoints: metric("podnamed_endpoints"),
-        services_let_go: metric("podnamed_services_let_go"),
+        services_dropped: metric("podnamed_services_let_go"),
     })
 }

@@ -13,9 +13,9 @@ use super::relay::Relay;
 use crate::cluster::api::{Failure, Feed};
 use crate::cluster::{self, DEMO, Resource, file};
 use crate::config::{Selection, Settings, Source};
-use crate::doctor::facts::{Access, Lead, RelayFault};
+use crate::doctor::facts::{Access, RelayFault, ServiceFacts};
 use crate::doctor::objects::Object;
-use crate::doctor::search::Reading;
+use crate::doctor::search::ServiceName;
 use crate::input;
 use crate::zone::{Scope, is_label};
 
@@ -83,12 +83,14 @@ impl Objects {
         }
     }
 
-    pub async fn lead(&self, reading: &Reading) -> Lead {
-        let Reading {
+    pub async fn service_facts(&self, service_name: &ServiceName) -> ServiceFacts {
+        let ServiceName {
             namespace, service, ..
-        } = reading;
+        } = service_name;
         if matches!(self.backend, Backend::Nothing) {
-            return Lead::NoWatch { known: false };
+            return ServiceFacts::NoWatch {
+                in_cluster_dns: false,
+            };
         }
         if !self
             .selection
@@ -96,28 +98,32 @@ impl Objects {
             .iter()
             .any(|scope| scope.contains(namespace))
         {
-            return Lead::NotWatched { known: false };
+            return ServiceFacts::NotWatched {
+                in_cluster_dns: false,
+            };
         }
         if let Backend::Relay(relay) = &self.backend {
             if !is_label(namespace) || !is_label(service) {
-                return Lead::NoService(Vec::new());
+                return ServiceFacts::NoService(Vec::new());
             }
-            return match relay.lead(namespace, service).await {
-                Ok(Lead::Service { .. }) if !self.selection.contains(namespace, service) => {
-                    Lead::NotSelected
+            return match relay.service_facts(namespace, service).await {
+                Ok(ServiceFacts::Service { .. })
+                    if !self.selection.contains(namespace, service) =>
+                {
+                    ServiceFacts::NotSelected
                 }
-                Ok(lead) => lead,
-                Err(fault) => Lead::Unreadable(format!("the relay {fault}")),
+                Ok(service_facts) => service_facts,
+                Err(fault) => ServiceFacts::Unreadable(format!("the relay {fault}")),
             };
         }
-        let lead = async {
+        let service_facts = async {
             let Some(found) = self
                 .list(Resource::Services, namespace, Some(service))
                 .await?
                 .pop()
             else {
                 let others = self.list(Resource::Services, namespace, None).await?;
-                return Ok(Lead::NoService(
+                return Ok(ServiceFacts::NoService(
                     others
                         .into_iter()
                         .map(|other| other.metadata.name)
@@ -125,18 +131,18 @@ impl Objects {
                 ));
             };
             if !self.selection.contains(namespace, service) {
-                return Ok(Lead::NotSelected);
+                return Ok(ServiceFacts::NotSelected);
             }
             let slices = self
                 .list(Resource::EndpointSlices, namespace, Some(service))
                 .await?;
-            Ok(Lead::Service {
+            Ok(ServiceFacts::Service {
                 publish_unready: found.metadata.publish_unready(),
                 spec: found.spec.unwrap_or_default(),
                 slices: slices.into_iter().map(Into::into).collect(),
             })
         };
-        lead.await.unwrap_or_else(Lead::Unreadable)
+        service_facts.await.unwrap_or_else(ServiceFacts::Unreadable)
     }
 
     /// The Services or slices of a namespace, or only those of one Service.

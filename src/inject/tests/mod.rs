@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::stream::Stream;
 use super::{Options, Wiring, inject};
-use crate::config::Given;
+use crate::config::RawSettings;
 
 /// A Deployment in flow style, with more fields for its pod's spec.
 fn deployment(spec: &str) -> String {
@@ -49,8 +49,8 @@ fn assert_refused(manifest: &str, options: &Options, words: &str) {
 fn options_with(variables: &[(&str, &str)]) -> Options {
     let variables =
         (variables.iter()).map(|(name, value)| (format!("PODNAMED_{name}"), value.to_string()));
-    let given = Given::default().with_variables(variables).unwrap();
-    Options::new(&given, Wiring::Mount).unwrap()
+    let raw = RawSettings::default().with_variables(variables).unwrap();
+    Options::new(&raw, Wiring::Mount).unwrap()
 }
 
 fn objects(manifest: &str) -> Vec<Value> {

@@ -19,7 +19,7 @@ use crate::answer::Verdict;
 use crate::cluster::catalog::Catalog;
 use crate::metrics::Metrics;
 use crate::properties::settings_with;
-use crate::relay::follower::{Follower, Trouble};
+use crate::relay::follower::{CloseReason, Follower};
 use crate::relay::hub::SubscriberId;
 use crate::zone::{Id, Scope, WantedService};
 
@@ -59,18 +59,20 @@ impl World {
             cut_until: now,
             objects_received: 0,
         };
-        SERVICES.into_iter().for_each(|service| world.want(service));
+        SERVICES
+            .into_iter()
+            .for_each(|service| world.follow(service));
         world.pass(seconds(2));
         world
     }
 
-    fn want(&mut self, service: &str) {
+    fn follow(&mut self, service: &str) {
         let want = WantedService {
             service: Id::new("shop", service),
             endpoints: false,
             urgent: false,
         };
-        self.follower.want(want, &mut self.sidecar, self.now);
+        self.follower.follow(want, &mut self.sidecar, self.now);
     }
 
     fn pass(&mut self, time: Duration) {
@@ -86,7 +88,7 @@ impl World {
             self.converse();
         }
         if let Err(trouble) = self.follower.handle_time(&mut self.sidecar, self.now) {
-            self.disconnect(trouble == Trouble::Silent);
+            self.disconnect(trouble == CloseReason::Silent);
         }
         self.sidecar.handle_time(self.now);
     }
@@ -294,8 +296,8 @@ fn the_sidecar_doubts_its_records_when_the_relays_watch_has_been_down_for_30_s()
 fn a_flood_of_names_and_the_passing_hours_end_only_the_subscriptions_that_nobody_needs() {
     let mut world = World::new(0);
     for number in 0..2200 {
-        world.want(&format!("absent-{number}"));
-        if !world.follower.takes_wants() {
+        world.follow(&format!("absent-{number}"));
+        if !world.follower.accepts_wanted() {
             world.tick();
         }
     }

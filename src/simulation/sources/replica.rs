@@ -9,7 +9,7 @@ use rand::rngs::StdRng;
 use super::api_server::{ApiServer, FEEDS};
 use crate::cluster::api::Failure;
 use crate::cluster::catalog::{Catalog, Event};
-use crate::cluster::progress::{Progress, SETTLED, Step};
+use crate::cluster::progress::{Progress, Step, UP_AFTER};
 use crate::metrics::Metrics;
 use crate::properties::settings_with;
 use crate::relay::hub::Hub;
@@ -51,12 +51,12 @@ impl Replica {
         }
         if let Some(versions) = self.progress.versions() {
             self.catalog
-                .handle(Event::Reached(Scope::All, versions), now);
+                .handle(Event::VersionsReached(Scope::All, versions), now);
         }
         self.catalog
-            .handle(Event::Currency(Scope::All, self.progress.currency), now);
+            .handle(Event::UpToDate(Scope::All, self.progress.up_to_date), now);
         self.catalog.handle_time(now);
-        let news = self.catalog.take_news();
+        let news = self.catalog.take_recent_changes();
         self.hub.catch_up(news, &self.catalog);
     }
 
@@ -87,7 +87,7 @@ impl Replica {
                 } else if now >= ends || now < api.empty_watches_until {
                     self.watches = None;
                     return self.progress.closed(now);
-                } else if now >= opened + SETTLED {
+                } else if now >= opened + UP_AFTER {
                     self.progress.confirmed(now);
                 }
                 for feed in (0..FEEDS.len()).filter(|_| now >= self.lags_until) {
@@ -116,8 +116,10 @@ impl Replica {
 
     fn check(&mut self, api: &mut ApiServer, now: Instant) -> Result<(), Failure> {
         api.request(now)?;
-        self.catalog
-            .handle(Event::Checked(Scope::All, now, api.version() as u64), now);
+        self.catalog.handle(
+            Event::EtcdVersionChecked(Scope::All, now, api.version() as u64),
+            now,
+        );
         Progress::check(self.progress.highest_version(), &api.version().to_string())
     }
 

@@ -1,30 +1,30 @@
-//! How far a scope's records are trusted, as its source goes down and comes up.
+//! Works out a scope's `SyncState` from the time at which its records were last up to date.
 
 use std::time::{Duration, Instant};
 
 use crate::zone::SyncState;
 
 /// After this long without a watch, cluster DNS may know better.
-pub(super) const DOUBT_AFTER: Duration = Duration::from_secs(30);
+pub(super) const STALE_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timeouts {
-    /// How long the source's first word is waited for.
+    /// `--sync-timeout`. `None` means no limit.
     pub sync: Option<Duration>,
     pub max_stale: Duration,
 }
 
 /// When a scope's records were last known to be right.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Currency {
+pub(crate) enum UpToDate {
     Never,
-    /// They come from the state folder, and the source has not been heard yet.
+    /// They come from the state folder, and nothing has come from the source yet.
     Restored(Instant),
     Now,
     Until(Instant),
 }
 
-impl Currency {
+impl UpToDate {
     /// When the records ceased to be current, if they have.
     pub fn ended(self) -> Option<Instant> {
         match self {
@@ -35,28 +35,28 @@ impl Currency {
 }
 
 #[derive(Debug)]
-pub(crate) struct Trust {
+pub(crate) struct SyncTracker {
     timeouts: Timeouts,
     opened: Instant,
-    pub currency: Currency,
+    pub up_to_date: UpToDate,
 }
 
-impl Trust {
+impl SyncTracker {
     pub fn new(timeouts: Timeouts, now: Instant) -> Self {
         Self {
             timeouts,
             opened: now,
-            currency: Currency::Never,
+            up_to_date: UpToDate::Never,
         }
     }
 
-    pub fn has_heard(&self) -> bool {
-        matches!(self.currency, Currency::Now | Currency::Until(_))
+    pub fn has_synced(&self) -> bool {
+        matches!(self.up_to_date, UpToDate::Now | UpToDate::Until(_))
     }
 
-    /// Whether the source's first word is still waited for.
+    /// Whether the scope has not been loaded yet, and `--sync-timeout` has not passed.
     pub fn is_awaited(&self, now: Instant) -> bool {
-        !self.has_heard()
+        !self.has_synced()
             && self
                 .timeouts
                 .sync
@@ -64,10 +64,10 @@ impl Trust {
     }
 
     pub fn sync_state(&self, now: Instant) -> SyncState {
-        match self.currency {
-            Currency::Now => SyncState::Current,
-            Currency::Until(then) if now < then + DOUBT_AFTER => SyncState::Current,
-            Currency::Until(then) | Currency::Restored(then)
+        match self.up_to_date {
+            UpToDate::Now => SyncState::Current,
+            UpToDate::Until(then) if now < then + STALE_AFTER => SyncState::Current,
+            UpToDate::Until(then) | UpToDate::Restored(then)
                 if now < then + self.timeouts.max_stale =>
             {
                 SyncState::Stale
@@ -80,12 +80,12 @@ impl Trust {
     /// The next moment at which time alone may change something.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let given_up = self.timeouts.sync.map(|wait| self.opened + wait);
-        let moments = match self.currency {
-            Currency::Never => [given_up, None],
-            Currency::Restored(then) => [given_up, Some(then + self.timeouts.max_stale)],
-            Currency::Now => [None, None],
-            Currency::Until(then) => {
-                [DOUBT_AFTER, self.timeouts.max_stale].map(|it| Some(then + it))
+        let moments = match self.up_to_date {
+            UpToDate::Never => [given_up, None],
+            UpToDate::Restored(then) => [given_up, Some(then + self.timeouts.max_stale)],
+            UpToDate::Now => [None, None],
+            UpToDate::Until(then) => {
+                [STALE_AFTER, self.timeouts.max_stale].map(|it| Some(then + it))
             }
         };
         moments.into_iter().flatten().filter(|&it| it > now).min()

@@ -1,8 +1,8 @@
-//! The server's own reasons: a rule of its settings, or a Service that it has let go.
+//! What the running server says about a name: a setting decides it, or its Service was dropped.
 
 use hickory_proto::rr::Name;
 
-use crate::control::Reason;
+use crate::control::Explanation;
 use crate::doctor::facts::NameFacts;
 use crate::doctor::report::Problem;
 use crate::doctor::search::Subject;
@@ -10,8 +10,8 @@ use crate::names::{Rule, as_written};
 
 /// The end of a sentence that says that the name resolves.
 pub(super) fn source(facts: &NameFacts, name: &Name) -> String {
-    match facts.reasons.iter().find(|(tried, _)| tried == name) {
-        Some((_, Reason::Rule { rule, leads_to })) => {
+    match facts.explanations.iter().find(|(tried, _)| tried == name) {
+        Some((_, Explanation::Rule { rule, leads_to })) => {
             let target = leads_to.iter().map(|target| format!(" to {target}"));
             format!(", by --{}{}", rule.setting(), String::from_iter(target))
         }
@@ -19,27 +19,29 @@ pub(super) fn source(facts: &NameFacts, name: &Name) -> String {
     }
 }
 
-/// A rule that only catches a search domain's step is no reason, unless it was meant for the name.
-pub(super) fn miss(subject: &Subject, facts: &NameFacts) -> Option<Problem> {
-    let tried = || facts.reasons.iter();
-    let as_given = tried().filter(|(name, _)| subject.is(name));
-    let in_cluster = tried().filter(|(name, reason)| {
+/// A rule that matches only once a search domain is appended is usually a coincidence. It counts
+/// if it is an alias, or if the name looks like a Service's.
+pub(super) fn why_unresolved(subject: &Subject, facts: &NameFacts) -> Option<Problem> {
+    let tried = || facts.explanations.iter();
+    let as_typed = tried().filter(|(name, _)| subject.is(name));
+    let with_search_domain = tried().filter(|(name, explanation)| {
         let is_alias = matches!(
-            reason,
-            Reason::Rule {
+            explanation,
+            Explanation::Rule {
                 leads_to: Some(_),
                 ..
             }
         );
         is_alias || !subject.may_be_outside() || subject.fits_a_service(name)
     });
-    (as_given.chain(in_cluster)).find_map(|(name, reason)| problem(&as_written(name), reason))
+    (as_typed.chain(with_search_domain))
+        .find_map(|(name, explanation)| problem(&as_written(name), explanation))
 }
 
-fn problem(name: &str, reason: &Reason) -> Option<Problem> {
-    let (rule, leads_to) = match reason {
-        Reason::None => return None,
-        Reason::LetGo => {
+fn problem(name: &str, explanation: &Explanation) -> Option<Problem> {
+    let (rule, leads_to) = match explanation {
+        Explanation::None => return None,
+        Explanation::Dropped => {
             return Some(Problem::new(
                 "max-endpoints",
                 format!(
@@ -48,7 +50,7 @@ fn problem(name: &str, reason: &Reason) -> Option<Problem> {
                 "watch fewer Services with --service, or raise --max-endpoints along with the memory limit",
             ));
         }
-        Reason::Rule { rule, leads_to } => (rule, leads_to),
+        Explanation::Rule { rule, leads_to } => (rule, leads_to),
     };
     Some(match (rule, leads_to) {
         (_, Some(target)) => Problem::new(

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::trust::{Timeouts, Trust};
+use super::sync::{SyncTracker, Timeouts};
 use crate::zone::{Coverage, Scope, SharedZone, SyncState};
 
 /// A subscription's first reply is worth this wait even under `--sync-timeout 0`.
@@ -20,10 +20,10 @@ pub(crate) struct Versions {
 }
 
 #[derive(Debug)]
-pub(crate) struct Tracked {
-    pub trust: Trust,
-    /// Whether the source's first word is still waited for.
-    pub awaited: bool,
+pub(crate) struct ScopeState {
+    pub sync: SyncTracker,
+    /// Whether it has not been loaded yet, and `--sync-timeout` has not passed.
+    pub is_awaited: bool,
     /// Whether it has had records to answer from, if only those of the state folder.
     pub has_had_records: bool,
     /// With the moment at which they were reached. A file has none.
@@ -36,14 +36,14 @@ pub(crate) struct Tracked {
     sync_state: SyncState,
 }
 
-impl Tracked {
+impl ScopeState {
     pub(super) fn new(scope: &Scope, mut timeouts: Timeouts, now: Instant) -> Self {
         if scope.service().is_some() {
             timeouts.sync = timeouts.sync.map(|wait| wait.max(ROUND_TRIP));
         }
         Self {
-            trust: Trust::new(timeouts, now),
-            awaited: true,
+            sync: SyncTracker::new(timeouts, now),
+            is_awaited: true,
             has_had_records: false,
             versions: None,
             checked: None,
@@ -59,9 +59,14 @@ impl Tracked {
     }
 
     /// Tells the zone how far the scope is trusted now. Returns whether anything has changed.
-    pub(super) fn reassess(&mut self, scope: &Scope, zone: &SharedZone, now: Instant) -> bool {
-        let (was_awaited, before) = (self.awaited, self.sync_state);
-        (self.awaited, self.sync_state) = (self.trust.is_awaited(now), self.trust.sync_state(now));
+    pub(super) fn update_sync_state(
+        &mut self,
+        scope: &Scope,
+        zone: &SharedZone,
+        now: Instant,
+    ) -> bool {
+        let (was_awaited, before) = (self.is_awaited, self.sync_state);
+        (self.is_awaited, self.sync_state) = (self.sync.is_awaited(now), self.sync.sync_state(now));
         self.has_had_records |= matches!(self.sync_state, SyncState::Current | SyncState::Stale);
         if before != self.sync_state {
             zone.set_sync_state(scope, self.sync_state);
@@ -70,11 +75,11 @@ impl Tracked {
         if scope.service().is_none() {
             self.log(scope, was_awaited, before);
         }
-        (was_awaited, before) != (self.awaited, self.sync_state)
+        (was_awaited, before) != (self.is_awaited, self.sync_state)
     }
 
     fn log(&self, namespace: &Scope, was_awaited: bool, before: SyncState) {
-        if was_awaited && !self.awaited && !self.trust.has_heard() {
+        if was_awaited && !self.is_awaited && !self.sync.has_synced() {
             warn!(%namespace, "the Services were not loaded within --sync-timeout; reporting ready, and forwarding their names until they are");
         }
         match (before, self.sync_state) {

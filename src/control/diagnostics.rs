@@ -6,26 +6,29 @@ use std::rc::Rc;
 
 use hickory_proto::rr::{Name, RecordType};
 
-use super::protocol::{Reason, Status, Watch};
+use super::protocol::{Explanation, Status, Watch};
 use crate::cluster::Publisher;
-use crate::config::{Given, SETTINGS, Setting, Settings};
+use crate::config::{RawSettings, SETTINGS, Setting, Settings};
 use crate::names::as_written;
 use crate::zone::{Id, labels_below};
 
-pub(crate) struct Insight {
-    /// Flags and variables alone.
-    fixed: Given,
-    at_start: Given,
+pub(crate) struct Diagnostics {
+    flags_and_variables: RawSettings,
+    at_start: RawSettings,
     /// As last read without an error.
     latest: RefCell<Settings>,
     publisher: Rc<Publisher>,
 }
 
-impl Insight {
-    pub fn new(fixed: Given, settings: &Settings, publisher: Rc<Publisher>) -> Self {
+impl Diagnostics {
+    pub fn new(
+        flags_and_variables: RawSettings,
+        settings: &Settings,
+        publisher: Rc<Publisher>,
+    ) -> Self {
         Self {
-            fixed,
-            at_start: settings.given.clone(),
+            flags_and_variables,
+            at_start: settings.raw.clone(),
             latest: settings.clone().into(),
             publisher,
         }
@@ -37,17 +40,17 @@ impl Insight {
 
     /// Reads the files again, to see what the next start would make of them.
     pub(super) fn status(&self) -> Status {
-        let next = Settings::new(self.fixed.clone());
+        let next = Settings::new(self.flags_and_variables.clone());
         let next = next.and_then(|next| next.require_upstream().map(|()| next));
         let latest = self.latest.borrow();
         let newest = next.as_ref().unwrap_or(&latest);
-        let items = |given: &Given, key| given.get(key).map(|value| value.items.clone());
+        let items = |raw: &RawSettings, key| raw.get(key).map(|value| value.items.clone());
         let in_effect = |Setting { key, reloads, .. }: &Setting| match reloads {
-            true => items(&latest.given, key),
+            true => items(&latest.raw, key),
             false => items(&self.at_start, key),
         };
         let awaits_restart =
-            |it: &&Setting| !it.reloads && in_effect(it) != items(&newest.given, it.key);
+            |it: &&Setting| !it.reloads && in_effect(it) != items(&newest.raw, it.key);
         let zone = self.publisher.zone.read();
         Status {
             process: std::process::id(),
@@ -60,33 +63,33 @@ impl Insight {
             awaiting_restart: (SETTINGS.iter().filter(awaits_restart))
                 .map(|it| it.key.into())
                 .collect(),
-            refusal: next.as_ref().err().map(ToString::to_string),
+            settings_error: next.as_ref().err().map(ToString::to_string),
             topology_zone: zone.own_zone().map(String::from),
             watch: Watch {
                 is_up: self.publisher.metrics.is_watch_up(),
                 last_error: self.publisher.last_error.borrow().clone(),
                 services: zone.services().len(),
                 endpoints: zone.endpoint_count(),
-                services_let_go: zone.dropped_count(),
+                services_dropped: zone.dropped_count(),
             },
         }
     }
 
-    pub(super) fn explain(&self, name: &Name, wanted: RecordType) -> Reason {
+    pub(super) fn explain(&self, name: &Name, wanted: RecordType) -> Explanation {
         let names = &self.latest.borrow().names;
         if let Some(rule) = names.final_rule(name, wanted) {
             let end = names.end_of_aliases(name);
             let leads_to = (end != *name).then(|| as_written(&end));
-            return Reason::Rule { rule, leads_to };
+            return Explanation::Rule { rule, leads_to };
         }
         let zone = self.publisher.zone.read();
         match labels_below(&zone.rules.domain, name).as_deref() {
             Some([.., service, namespace, "svc"])
                 if zone.is_dropped(&Id::new(namespace, service)) =>
             {
-                Reason::LetGo
+                Explanation::Dropped
             }
-            _ => Reason::None,
+            _ => Explanation::None,
         }
     }
 }
