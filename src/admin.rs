@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`. No record or setting shows here.
+//! The admin port: `/metrics`, `/healthz` and `/readyz`. It reveals no record or setting.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -22,10 +22,10 @@ use crate::listen::{DnsThread, ERROR_PAUSE};
 use crate::metrics::Bound;
 use crate::own_service::OwnService;
 
-/// Past this many, the oldest goes, so that a probe always gets in.
+/// Above this many connections the oldest is closed, so that the kubelet's probes always get in.
 const MAX_CONNECTIONS: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// The least that hyper takes.
+/// The smallest buffer that hyper accepts.
 const MAX_HEAD: usize = 8192;
 
 pub(crate) struct Admin {
@@ -70,7 +70,7 @@ impl Admin {
         if self.draining.get() {
             Some("shutting down".into())
         } else if !self.publisher.is_ready() {
-            Some("waiting for the first list".into())
+            Some("the Services are not loaded yet".into())
         } else {
             (self.own_service.borrow().as_ref()?).fault(self.publisher.catalog().store())
         }
@@ -100,13 +100,13 @@ impl Admin {
                 Err(error) => unavailable(&error.to_string()),
             },
             "/healthz" | "/readyz" if !self.dns.makes_progress().await => {
-                unavailable("the DNS loop is stuck")
+                unavailable("the DNS thread is not responding")
             }
             "/readyz" if let Some(why) = self.why_unready() => unavailable(&why),
             "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
             _ => (
                 StatusCode::NOT_FOUND,
-                "there are /metrics, /healthz and /readyz\n".into(),
+                "the paths here are /metrics, /healthz and /readyz\n".into(),
             ),
         };
         let mut response = Response::new(Full::from(text));

@@ -1,4 +1,4 @@
-//! What podnamed's own data says about a question, be it the zone's or the settings'.
+//! What the zone or the names in the settings say about a query.
 
 use std::net::IpAddr;
 
@@ -8,19 +8,19 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 
 use crate::wire::Sections;
 
-/// Who answers a question.
+/// Who answers a query.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
-    /// podnamed, asking nobody.
+    /// podnamed answers, without asking an upstream.
     Own(Sections),
-    /// The upstream; podnamed only if that has no records, fails or stays silent.
+    /// The upstream answers. These records are used only if it has none, fails or stays silent.
     Fallback(Sections),
     /// SRV records that may be out of date. The upstream's reply says which pods there are now.
     StaleSrv(Sections),
     Forward,
-    /// Nobody, until the first list is in.
+    /// The query waits until podnamed has loaded the Services.
     Wait,
-    /// Nobody, until a relay has been asked and has replied. The upstream, if that takes too long.
+    /// The query waits until a relay has sent the Service, and is forwarded if that takes too long.
     Subscribe,
 }
 
@@ -46,7 +46,7 @@ impl Found {
         }
     }
 
-    /// A name that has one record, which answers only a question of its type.
+    /// A name that has one record, which answers only a query of its type.
     pub fn single(data: RData, wanted: RecordType, ttl: u32) -> Self {
         let answers = wanted == data.record_type() || wanted == RecordType::ANY;
         Self::records(answers.then_some(data).into_iter().collect(), ttl)

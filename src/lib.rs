@@ -10,6 +10,8 @@ mod commands;
 mod config;
 mod control;
 mod doctor;
+#[cfg(any(test, feature = "__fuzz"))]
+mod fixtures;
 #[cfg(test)]
 mod generated;
 mod inject;

@@ -1,5 +1,6 @@
-//! Tells a replica that an upstream is the very Service that it stands behind. The other replicas
-//! would answer there, so no query shows the loop until the last of them has been replaced.
+//! Detects that a replica's upstream is the Service that the replica itself is behind (`--behind`).
+//! During a rollout the old replicas still answer there, so no query reveals the loop until the
+//! last of them has been replaced.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -27,7 +28,7 @@ impl OwnService {
         })
     }
 
-    /// What is wrong, if queries would loop. It is logged once.
+    /// Why queries would loop, if they would. It is logged once.
     pub fn fault(&self, store: &Store) -> Option<String> {
         let why = self.find_fault(store)?;
         if !self.logged.replace(true) {

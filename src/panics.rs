@@ -22,7 +22,7 @@ pub(crate) fn record(panic: &PanicHookInfo, panics: &IntCounter) {
         thread = std::thread::current().name(),
         place = panic.location().map(ToString::to_string),
         why = panic.payload_as_str(),
-        "a bug in podnamed cost one query or event; please report it"
+        "podnamed panicked and lost one query or event; this is a bug, please report it"
     );
 }
 

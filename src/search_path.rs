@@ -15,7 +15,7 @@ pub(crate) struct SearchPath {
     domains: Vec<Vec<u8>>,
 }
 
-/// One way to take a name for another name with a search domain added.
+/// One way to split a name into what the application asked for and a search domain.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading<'a> {
     /// The labels that the application gave.
@@ -56,7 +56,7 @@ impl SearchPath {
         })
     }
 
-    /// The names that a resolver may go on to after a miss for this one.
+    /// The names that a stub resolver may try next after NXDOMAIN for this one.
     pub fn later_steps(&self, name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         self.readings(name).flat_map(|reading| {
             self.endings(reading)

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::resolver::{Answer, Client};
 
-/// Replies are rendered until this many bytes wait, and each buffer keeps this much room.
+/// Replies are rendered until this many bytes are unsent. Each buffer shrinks back to this size.
 pub(super) const BUFFER: usize = 4096;
 
 pub(super) struct Connection {
@@ -19,15 +19,15 @@ pub(super) struct Connection {
     pub client: Client,
     /// Rendered replies, each after its length.
     pub outbox: RefCell<Vec<u8>>,
-    /// Those that are rendered once the client has taken the outbox.
+    /// Answers that are not rendered until the client has read the outbox.
     answers: RefCell<VecDeque<Answer>>,
     /// Queries whose replies have not been rendered yet.
     pub unanswered: Cell<usize>,
-    /// The room that a query of over [`BUFFER`] bytes takes while it arrives.
+    /// The extra bytes that a query larger than [`BUFFER`] takes while it arrives.
     pub large_query: Cell<usize>,
-    /// What it held when last counted.
-    pub held: Cell<usize>,
-    /// When the client last asked or took anything.
+    /// Its [`Connection::size`] when that was last added to the total.
+    pub counted_bytes: Cell<usize>,
+    /// When the client last sent a query or read a reply.
     pub active: Cell<Instant>,
     pub is_closed: Cell<bool>,
     /// Wakes its task after a reply or a close from outside.
@@ -43,7 +43,7 @@ impl Connection {
             answers: RefCell::default(),
             unanswered: Cell::new(0),
             large_query: Cell::new(0),
-            held: Cell::new(0),
+            counted_bytes: Cell::new(0),
             active: Cell::new(Instant::now()),
             is_closed: Cell::new(false),
             changed: Notify::new(),
@@ -85,7 +85,7 @@ impl Connection {
         }
     }
 
-    /// The bytes that it holds beyond what every connection does.
+    /// The bytes that it uses beyond the fixed buffers that every connection has.
     pub fn size(&self) -> usize {
         let answers = self.answers.borrow();
         let mut replies = Vec::from_iter(answers.iter().map(|answer| &answer.reply));

@@ -31,20 +31,21 @@ impl Connections {
 
     pub fn add(&self, connection: &Rc<Connection>) {
         if self.all.borrow().len() >= MAX_CONNECTIONS {
-            self.make_room(|_| 1, Bound::TcpConnections);
+            self.evict_one(|_| 1, Bound::TcpConnections);
         }
         self.all.borrow_mut().push(connection.clone());
     }
 
     pub fn remove(&self, connection: &Rc<Connection>) {
         connection.close();
-        self.bytes.update(|bytes| bytes - connection.held.take());
+        self.bytes
+            .update(|bytes| bytes - connection.counted_bytes.take());
         self.all
             .borrow_mut()
             .retain(|other| !Rc::ptr_eq(other, connection));
     }
 
-    /// Call whenever a connection may hold more than before.
+    /// Call this whenever a connection's buffers may have grown.
     pub fn recount(&self, connection: &Connection) {
         let size = if connection.is_closed.get() {
             0
@@ -52,20 +53,25 @@ impl Connections {
             connection.size()
         };
         self.bytes
-            .update(|bytes| bytes + size - connection.held.replace(size));
+            .update(|bytes| bytes + size - connection.counted_bytes.replace(size));
         while self.bytes.get() > self.max_bytes {
-            self.make_room(|connection| connection.held.get(), Bound::TcpBuffers);
+            self.evict_one(
+                |connection| connection.counted_bytes.get(),
+                Bound::TcpBuffers,
+            );
         }
     }
 
-    /// Of the client that has most of something, closes the connection that has done least.
-    fn make_room(&self, share: impl Fn(&Connection) -> usize, bound: Bound) {
+    /// Closes the least recently active connection of the client whose connections have the largest
+    /// total `share`.
+    fn evict_one(&self, share: impl Fn(&Connection) -> usize, bound: Bound) {
         let mut by_client = HashMap::<IpAddr, usize>::default();
         for connection in self.all.borrow().iter() {
             *by_client.entry(connection.client.address.ip()).or_default() += share(connection);
         }
         let order = |connection: &&Rc<Connection>| {
-            let is_owed_a_reply = connection.unanswered.get() > 0 && connection.held.get() == 0;
+            let is_owed_a_reply =
+                connection.unanswered.get() > 0 && connection.counted_bytes.get() == 0;
             let client = by_client[&connection.client.address.ip()];
             (
                 std::cmp::Reverse(client),

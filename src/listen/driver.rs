@@ -17,7 +17,7 @@ use crate::resolver::{Action, Answer, Client, Event, Handled, Resolver, Summary,
 use crate::routes::RouteTable;
 use crate::transport::{Sockets, Transport};
 
-/// Takes a reply that came later to its client.
+/// Sends a reply that was not ready at once to its client.
 type Recipient = Box<dyn FnOnce(Answer)>;
 
 pub(super) struct Driver {
@@ -26,8 +26,9 @@ pub(super) struct Driver {
     taps: RefCell<Vec<Tap>>,
     pub transport: Rc<Transport>,
     timer: RefCell<Pin<Box<Sleep>>>,
-    /// Only ever brought forward. Ringing early now and then costs less than moving it each time.
-    rings_at: Cell<Option<Instant>>,
+    /// When the timer fires. It is only ever moved earlier, since firing early now and then costs
+    /// less than moving it for each query.
+    fires_at: Cell<Option<Instant>>,
 }
 
 impl Driver {
@@ -44,7 +45,7 @@ impl Driver {
                     }
                 }),
                 timer: RefCell::new(Box::pin(sleep(Duration::MAX))),
-                rings_at: Cell::new(None),
+                fires_at: Cell::new(None),
             }
         })
     }
@@ -106,7 +107,7 @@ impl Driver {
         loop {
             poll_fn(|cx| self.timer.borrow_mut().as_mut().poll(cx)).await;
             self.timer.borrow_mut().set(sleep(Duration::MAX));
-            self.rings_at.set(None);
+            self.fires_at.set(None);
             self.handle(Event::Timer);
             tokio::task::yield_now().await;
         }
@@ -136,9 +137,9 @@ impl Driver {
             });
         }
         if let Some(due) = self.resolver.borrow().next_timer()
-            && self.rings_at.get().is_none_or(|set| due < set)
+            && self.fires_at.get().is_none_or(|set| due < set)
         {
-            self.rings_at.set(Some(due));
+            self.fires_at.set(Some(due));
             self.timer.borrow_mut().as_mut().reset(due.into());
         }
     }

@@ -55,7 +55,7 @@ impl DnsThread {
         listeners: Vec<Listener>,
         settings: Settings,
         zone: Arc<SharedZone>,
-        standings: watch::Receiver<()>,
+        sync_changes: watch::Receiver<()>,
         metrics: Arc<Metrics>,
     ) -> io::Result<Self> {
         let (commands, received) = mpsc::channel(16);
@@ -73,7 +73,7 @@ impl DnsThread {
                 let driver = Driver::new(resolver, Sockets::new()?, &settings.routes);
                 drop(settings);
                 let _tasks = start(listeners, &driver, budget, &metrics)?;
-                obey(&driver, received, standings).await;
+                handle_commands(&driver, received, sync_changes).await;
                 io::Result::Ok(())
             })
         };
@@ -85,7 +85,8 @@ impl DnsThread {
         Ok(Self(commands))
     }
 
-    /// Whether the thread gets round to a message in time. Asking costs nothing while idle.
+    /// Whether the DNS thread answers a ping in time. Unlike a heartbeat, this costs nothing while
+    /// idle.
     pub async fn makes_progress(&self) -> bool {
         let (ping, pong) = oneshot::channel();
         let round_trip =
@@ -105,7 +106,7 @@ impl DnsThread {
             .await;
     }
 
-    /// What has been asked since the start.
+    /// The counts of queries since the start, for `podnamed top`.
     pub async fn summary(&self) -> Option<Summary> {
         let (sender, summary) = oneshot::channel();
         self.0.send(Command::Summary(sender)).await.ok()?;
@@ -161,15 +162,15 @@ fn start(
     Ok(tasks)
 }
 
-/// Passes on what the other thread has to say, until it says to stop.
-async fn obey(
+/// Passes the main thread's commands to the driver, until it is told to stop.
+async fn handle_commands(
     driver: &Driver,
     mut commands: mpsc::Receiver<Command>,
-    mut standings: watch::Receiver<()>,
+    mut sync_changes: watch::Receiver<()>,
 ) {
     loop {
         tokio::select! {
-            Ok(()) = standings.changed() => driver.handle(Event::ZoneChanged),
+            Ok(()) = sync_changes.changed() => driver.handle(Event::ZoneChanged),
             command = commands.recv() => match command {
                 Some(Command::Ping(pong)) => _ = pong.send(()),
                 Some(Command::Reload(routes, names)) => driver.reload(routes, names),

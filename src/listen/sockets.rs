@@ -8,9 +8,10 @@ use socket2::{Domain, Socket, Type};
 
 use crate::sys;
 
-/// Room for a burst of queries. The kernel grants what its own limit allows.
+/// Enough for a burst of queries. The kernel caps it at its own limit.
 const SOCKET_BUFFER: usize = 1 << 20;
-/// The kernel would otherwise hold megabytes, on the pod's account, for a client that does not read.
+/// Without this limit the kernel would buffer megabytes, charged to the pod, for a client that does
+/// not read.
 const UNSENT_BYTES: u32 = 16 << 10;
 /// The pause after an error such as a lack of descriptors, which would otherwise spin.
 pub(crate) const ERROR_PAUSE: Duration = Duration::from_millis(50);

@@ -11,11 +11,11 @@ use tokio::sync::mpsc;
 use crate::metrics::code_name;
 use crate::resolver::{QueryTrace, milliseconds};
 
-/// Each takes at most a few KiB.
+/// A line takes at most a few KiB.
 const QUEUED_LINES: usize = 128;
 const MAX_ANSWERS: usize = 8;
 
-/// A query must meet all that is set.
+/// A query is shown only if it meets every condition that is set.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Filter {
     /// Whole labels that the name must contain, so that its search misses show too.
@@ -45,7 +45,8 @@ pub(crate) struct Tap {
 }
 
 impl Tap {
-    /// With the reader's ends: the lines, and the count of those that were lost.
+    /// Also returns what the reader needs: the channel of lines, and the count of lines that were
+    /// lost.
     pub fn new(filter: Filter) -> (Self, mpsc::Receiver<Line>, Arc<AtomicU64>) {
         let ((lines, receiver), lost) = (mpsc::channel(QUEUED_LINES), Arc::<AtomicU64>::default());
         (

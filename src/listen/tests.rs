@@ -6,7 +6,7 @@ use hickory_proto::op::{Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
 
 use super::*;
-use crate::properties::settings_with;
+use crate::fixtures::settings_with;
 use crate::zone::Zone;
 
 #[tokio::test]

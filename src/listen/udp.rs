@@ -18,13 +18,14 @@ use crate::metrics::{Bound, Metrics};
 use crate::resolver::{Answer, Client, Handled};
 use crate::sys::{self, BATCH, Datagram, Peer};
 
-/// What the buffer of replies keeps after a batch of very large ones.
+/// The buffer of replies shrinks back to this size after a batch of very large ones.
 const KEPT_CAPACITY: usize = 128 << 10;
 
 pub(super) struct Socket {
-    /// Never polled for writing: a reply that finds no room is dropped, as the network might.
+    /// Never polled for writing: if the send buffer is full the reply is dropped, as the network
+    /// might drop it.
     udp: AsyncFd<UdpSocket>,
-    /// The kernel's count of queries that found no room, when last read.
+    /// The kernel's count of queries dropped from a full receive buffer, when it was last read.
     overflows: Cell<u32>,
     /// Replies that have had to wait, collected so that they go out together too.
     later: RefCell<Batch>,

@@ -35,7 +35,7 @@ pub(crate) struct Overrides {
     zones: BTreeMap<Name, FileZone>,
 }
 
-/// The setting that decides a question.
+/// The setting that decides a query.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Rule {
     Block,
@@ -112,7 +112,7 @@ impl Overrides {
         }
     }
 
-    /// The rule that leaves neither the cluster nor the upstream a say.
+    /// The rule that answers by itself, so that neither the zone nor an upstream is asked.
     pub fn final_rule(&self, name: &Name, wanted: RecordType) -> Option<Rule> {
         let (verdict, rule) = self.lookup(name, wanted, 0)?;
         matches!(verdict, Verdict::Own(_)).then_some(rule)
@@ -142,7 +142,7 @@ impl Overrides {
         })
     }
 
-    /// The rule for a wider domain that would take all of `domain` along.
+    /// The rule for a parent domain that would cover every name in `domain`.
     pub fn hides(&self, domain: &Name) -> Option<Rule> {
         let is_in_a_wider_zone = longest_match(&self.zones, domain).is_some_and(|zone| {
             zone.origin != *domain && zone.lookup(domain, RecordType::SOA) != Verdict::Forward

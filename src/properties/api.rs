@@ -1,4 +1,4 @@
-//! Laws of what the API server sends.
+//! Properties of what the API server sends.
 
 use crate::cluster::encoding::Encoding;
 use crate::cluster::framing::{EventReader, Garbled, ListReader};

@@ -1,13 +1,13 @@
-//! Laws of the files that users bring, and of the zone that objects give.
+//! Properties of the files that users bring, and of the zone that objects give.
 
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
-use super::settings_with;
 use crate::answer::Verdict;
 use crate::cluster::store::Store;
 use crate::cluster::{export, file};
 use crate::config::zone_file::Reader;
 use crate::config::{self, RawSettings, ResolvConf, Settings};
+use crate::fixtures::settings_with;
 use crate::input;
 use crate::names::{Hosts, Overrides};
 use crate::zone::{Rules, Scope, SyncState, Zone};

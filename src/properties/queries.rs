@@ -1,4 +1,4 @@
-//! Laws of queries: above all, that the fast path is no second implementation.
+//! Properties of queries: above all, that the fast path replies exactly as the full path does.
 
 use std::cell::RefCell;
 use std::hash::BuildHasher;
@@ -8,15 +8,11 @@ use std::time::{Duration, Instant};
 
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::Record;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
 
-use super::settings_with;
-use crate::cluster::file;
-use crate::metrics::Metrics;
-use crate::resolver::{Action, Budget, Client, Event, Order, Report, Resolver};
+use crate::fixtures::{seeded_resolver, services_in, settings_with, watched_zone};
+use crate::resolver::{Action, Client, Event, Order, Report, Resolver};
 use crate::wire::Query;
-use crate::zone::{Change, Id, Scope, SharedZone, SyncState, Zone};
+use crate::zone::{Change, Id, Scope, SharedZone, SyncState};
 
 const OBJECTS: &str = include_str!("../../tests/data/objects.yaml");
 const UPSTREAM_TTL: u32 = 3;
@@ -88,24 +84,9 @@ impl Twins {
                 ("LOG_QUERIES", log),
             ])
         });
-        let zone = Arc::new(SharedZone::new(Zone::new(
-            settings[0].rules.clone(),
-            &[Scope::All],
-        )));
-        let mut store = file::parse(OBJECTS, &settings[0].selection.or(Scope::All), 1000).unwrap();
-        let services = Vec::from_iter(store.take_changes());
-        zone.apply_all(services.clone());
-        zone.set_sync_state(&Scope::All, SyncState::Current);
-        let resolvers = settings.map(|settings| {
-            let (random, metrics) = (StdRng::seed_from_u64(0), Arc::new(Metrics::new().unwrap()));
-            Resolver::new(
-                &settings,
-                zone.clone(),
-                Budget::new(u64::MAX),
-                random,
-                metrics,
-            )
-        });
+        let services = services_in(OBJECTS, &settings[0]);
+        let zone = watched_zone(&settings[0], services.clone());
+        let resolvers = settings.map(|settings| seeded_resolver(&settings, &zone));
         Self {
             resolvers,
             zone,

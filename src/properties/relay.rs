@@ -1,12 +1,12 @@
-//! Laws of what a relay and a sidecar send each other.
+//! Properties of what a relay and a sidecar send each other.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::settings_with;
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::sync::UpToDate;
 use crate::cluster::{DEMO, file};
+use crate::fixtures::settings_with;
 use crate::metrics::Metrics;
 use crate::relay::follower::Follower;
 use crate::relay::http::{Head, Part, RequestReader};
@@ -88,7 +88,8 @@ pub fn relay_requests(bytes: &[u8]) {
     );
 }
 
-/// Whatever a relay sends, a sidecar holds only what it has asked for, and can make its records.
+/// Whatever a relay sends, a sidecar loads only the Services that it asked for, and can make their
+/// records.
 pub fn relay_replies(bytes: &[u8]) {
     let (metrics, now) = (Arc::new(Metrics::new().unwrap()), Instant::now());
     let (mut follower, mut catalog) = sidecar(&metrics, now);

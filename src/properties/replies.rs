@@ -1,4 +1,4 @@
-//! Laws of replies from an upstream.
+//! Properties of replies from an upstream.
 
 use hickory_proto::op::Message;
 use hickory_proto::rr::Record;

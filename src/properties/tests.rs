@@ -1,4 +1,4 @@
-//! Generated inputs for the laws, from a fixed seed.
+//! Checks the properties on inputs that are generated from a fixed seed.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -15,11 +15,12 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::files::zone_of;
-use super::{objects, queries, settings, settings_with, upstream_reply};
+use super::{objects, queries, settings, upstream_reply};
 use crate::cluster::encoding::Encoding;
 use crate::cluster::objects::{Resource, Update};
 use crate::cluster::store::Store;
 use crate::config::SETTINGS;
+use crate::fixtures::settings_with;
 use crate::zone::Scope;
 
 /// Few names and addresses, so that they clash often.
@@ -77,7 +78,7 @@ fn update(object: &Value, deleted: bool) -> Update {
     }
 }
 
-/// The questions of the cases, in any letter case, with any flags and EDNS.
+/// The queries of the cases, in any letter case, with any flags and EDNS.
 fn query() -> impl Strategy<Value = Vec<u8>> {
     let cases = include_str!("../../tests/data/cases.txt")
         .lines()
@@ -230,7 +231,7 @@ proptest! {
     }
 
     #[test]
-    fn a_service_is_held_whole_or_not_at_all(list in vec(object(), 0..20), limit in 1..8_usize) {
+    fn a_service_is_loaded_whole_or_not_at_all(list in vec(object(), 0..20), limit in 1..8_usize) {
         let rules = settings_with(&[]).rules;
         let (mut bounded, mut unbounded) = (Store::new(limit), Store::new(1000));
         for object in &list {

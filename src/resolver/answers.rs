@@ -1,105 +1,111 @@
-//! Carries out the plans for one look-up, from its question to the end of its CNAME chain.
+//! Answers one client's query: gathers the facts, carries out the plan, and follows podnamed's own
+//! CNAMEs.
 
 use std::rc::{Rc, Weak};
 use std::time::Instant;
 
+use super::build_quota::BuildQuota;
 use super::cache::Cache;
+use super::cache_entry::{CachedReply, FinishedAnswer};
+use super::client_timeouts::TRY_TIMEOUT;
 use super::delivery::Served;
-use super::entry::Finished;
-use super::life::Life;
-use super::own::{Own, OwnNames, Version};
-use super::patience::ONE_TRY;
-use super::plan::{Facts, News, Plan, plan};
+use super::lifetime::Lifetime;
+use super::own_names::{OwnAnswer, OwnNames, Version};
+use super::plan::{Facts, Plan, UpstreamResult, plan};
+use super::question::{Client, Question};
+use super::search_misses::{Evidence, Extension, extension};
 use super::upstreams::Upstreams;
-use super::usage::{Schedule, Usage};
+use super::usage::{RefreshSchedule, Usage};
 use super::waiting::{Awaited, Lookup};
-use super::work::Work;
 use crate::metrics::Source;
 use crate::names::MAX_CHAIN;
 use crate::search_path::SearchPath;
 use crate::wire::Limit;
+use crate::zone::Dependencies;
 
 /// Everything that an answer can come from.
 pub(super) struct Answers {
     pub own: OwnNames,
     pub cache: Cache,
     pub upstreams: Upstreams,
-    pub work: Work,
-    pub schedule: Rc<Schedule>,
+    pub build_quota: BuildQuota,
+    pub schedule: Rc<RefreshSchedule>,
     pub search: SearchPath,
-    /// Counts the replies that replaced a stand-in's.
+    /// How often a preferred upstream's late reply has replaced that of a later upstream.
     pub replacements: u64,
 }
 
 pub(super) enum Step {
     Done(Served),
-    /// For this, at most until then.
+    /// What the query waits for, and until when at most.
     Wait(Awaited, Instant),
 }
 
 impl Answers {
-    /// While it stays the same, a finished answer holds until it expires.
+    /// A counter that grows whenever a finished answer may have become wrong before it expires.
     pub fn generation(&self) -> u64 {
         self.own.generation() + self.replacements
     }
 
-    /// `news` is about the look-up's current question.
+    /// `upstream_result` is about the look-up's current query.
     pub fn advance(
         &mut self,
         now: Instant,
         lookup: &mut Lookup,
         limit: Limit,
-        mut news: Option<News>,
+        mut upstream_result: Option<UpstreamResult>,
     ) -> Step {
-        // Only an answer that is decided in one go is known to hold for this generation.
-        let generation = (news.is_none() && lookup.aliases.is_empty()).then(|| self.generation());
-        let mut is_settled = true;
-        let (end, life) = loop {
-            let (served, lasts) = match self.step(now, lookup, limit, news.take()) {
-                (Step::Done(served), lasts) => (served, lasts),
+        // The fast path may repeat only an answer that was decided without waiting, since the zone
+        // may change during a wait.
+        let generation =
+            (upstream_result.is_none() && lookup.aliases.is_empty()).then(|| self.generation());
+        let mut is_repeatable = true;
+        let (end, lifetime) = loop {
+            let (served, validity) = match self.step(now, lookup, limit, upstream_result.take()) {
+                (Step::Done(served), validity) => (served, validity),
                 (wait, _) => return wait,
             };
             let is_own = served.source.is_own();
             let target = is_own.then(|| served.reply.alias_target(&lookup.current.query));
             let Some(target) = target.flatten() else {
-                is_settled &= !matches!(lasts, Lasts::NoTime);
-                break (served, lasts);
+                is_repeatable &= !matches!(validity, Validity::Once);
+                break (served, validity);
             };
             if lookup.aliases.len() == MAX_CHAIN {
                 return Step::Done(Served::failure(&lookup.asked, "CNAME loop"));
             }
-            is_settled &= matches!(lasts, Lasts::UntilAChange);
-            let names = self.own.kind_of(&target);
+            is_repeatable &= matches!(validity, Validity::UntilAChange);
+            let kind = self.own.kind_of(&target);
             lookup.aliases.push(served.reply);
-            lookup.current = lookup.current.about(target, names);
+            lookup.current = lookup.current.about(target, kind);
             lookup.fetch = None;
         };
         let served = self.join(lookup, end);
-        if let Some(generation) = generation.filter(|_| is_settled) {
-            let life = match life {
-                Lasts::For(life, usage) => Some((life, usage)),
+        if let Some(generation) = generation.filter(|_| is_repeatable) {
+            let lifetime = match lifetime {
+                Validity::For(lifetime, usage) => Some((lifetime, usage)),
                 _ => None,
             };
             let (reply, source) = (served.reply.clone(), served.source);
-            let finished = Finished {
+            let finished = FinishedAnswer {
                 generation,
                 reply,
                 source,
-                life,
+                lifetime,
             };
             self.cache.set_finished(&lookup.asked.key, finished);
         }
         Step::Done(served)
     }
 
-    /// Plans for the current question until the plan is to serve or to wait.
+    /// Plans for the current query until the plan is to serve or to wait.
     fn step(
         &mut self,
         now: Instant,
         lookup: &mut Lookup,
         limit: Limit,
-        news: Option<News>,
-    ) -> (Step, Lasts) {
+        upstream_result: Option<UpstreamResult>,
+    ) -> (Step, Validity) {
         let question = lookup.current.clone();
         #[cfg(test)]
         assert_ne!(
@@ -112,17 +118,17 @@ impl Answers {
         }
         let version = self.own.version(&question);
         let mut own = self.cache.own(&question.key, version);
-        if lookup.fetch.is_none() && !matches!(own, Some(Own::Final(_))) {
+        if lookup.fetch.is_none() && !matches!(own, Some(OwnAnswer::Final(_))) {
             self.note_use(now, &question, lookup.client);
         }
         let cached = self.cached(now, &question, lookup.client, version.zone);
         let cached = cached.as_ref();
-        let news = news.or_else(|| {
+        let upstream_result = upstream_result.or_else(|| {
             self.cache
                 .failure(now, &question.key, lookup.client.tcp)
-                .map(News::Failure)
+                .map(UpstreamResult::Failure)
         });
-        let mut upstreams = self.upstreams.outlook(now, &question);
+        let mut upstreams = self.upstreams.fetch_status(now, &question);
         if lookup.fetch.is_some() {
             upstreams.asked_since = upstreams.asked_since.min(lookup.arrived);
         }
@@ -133,7 +139,7 @@ impl Answers {
                 question: &question,
                 dependencies: version.zone,
                 own: own.as_ref(),
-                news: news.as_ref(),
+                upstream_result: upstream_result.as_ref(),
                 cached,
                 upstreams: &upstreams,
                 limit,
@@ -141,23 +147,23 @@ impl Answers {
             };
             let step = match plan(&facts) {
                 Plan::Serve(served) => {
-                    let lasts = match (&own, served.source, cached) {
-                        (Some(Own::Final(_)), ..) => Lasts::UntilAChange,
-                        (Some(Own::StaleSrv(..)), ..) => Lasts::NoTime,
+                    let validity = match (&own, served.source, cached) {
+                        (Some(OwnAnswer::Final(_)), ..) => Validity::UntilAChange,
+                        (Some(OwnAnswer::StaleSrv(..)), ..) => Validity::Once,
                         (_, Source::Cache, Some(cached)) if !cached.reply.is_truncated() => {
-                            Lasts::For(
-                                cached.life,
+                            Validity::For(
+                                cached.lifetime,
                                 cached.usage.as_ref().map_or(Weak::new(), Rc::downgrade),
                             )
                         }
-                        _ => Lasts::NoTime,
+                        _ => Validity::Once,
                     };
                     let served = self.reconciled(now, lookup, version, own, served);
-                    return (Step::Done(served), lasts);
+                    return (Step::Done(served), validity);
                 }
                 Plan::ServeAndRefresh(served) => {
                     if lookup.fetch.is_none() {
-                        (self.upstreams).ask(now, &question, lookup.client, version.zone.objects);
+                        (self.upstreams).ask(now, &question, lookup.client, version.zone.revision);
                     }
                     Step::Done(self.reconciled(now, lookup, version, own, served))
                 }
@@ -166,22 +172,22 @@ impl Answers {
                         .fetch
                         .filter(|&fetch| self.upstreams.is_pending(fetch));
                     let fetch = joined.unwrap_or_else(|| {
-                        (self.upstreams).ask(now, &question, lookup.client, version.zone.objects)
+                        (self.upstreams).ask(now, &question, lookup.client, version.zone.revision)
                     });
                     lookup.fetch = Some(fetch);
                     Step::Wait(Awaited::Upstream(fetch), until)
                 }
                 Plan::AwaitZone(until) => Step::Wait(Awaited::Zone, until),
                 Plan::BuildOwn => {
-                    let account = (lookup.client.address.ip(), version.zone.objects);
-                    let until = lookup.arrived + ONE_TRY;
-                    match self.work.next_turn(now, account) {
-                        Some(_) if now < until => Step::Wait(Awaited::Turn(account), until),
+                    let account = (lookup.client.address.ip(), version.zone.revision);
+                    let until = lookup.arrived + TRY_TIMEOUT;
+                    match self.build_quota.next_turn(now, account) {
+                        Some(_) if now < until => Step::Wait(Awaited::BuildQuota(account), until),
                         Some(_) => Step::Done(Served::failure(&question, "too many large answers")),
                         None => {
                             let built = own.insert(self.own.answer(&question));
                             if let Some(served) = built.served() {
-                                self.work.charge(now, account, served.reply.size());
+                                self.build_quota.charge(now, account, served.reply.size());
                                 self.cache.set_own(&question.key, version, built.clone());
                             }
                             continue;
@@ -189,25 +195,26 @@ impl Answers {
                     }
                 }
             };
-            return (step, Lasts::NoTime);
+            return (step, Validity::Once);
         }
     }
 
-    /// While the watch is down, the upstream's SRV records only correct podnamed's own.
+    /// While the watch is down, podnamed keeps its own SRV targets, and takes from the upstream
+    /// only which pods exist.
     fn reconciled(
         &mut self,
         now: Instant,
         lookup: &Lookup,
         version: Version,
-        own: Option<Own>,
+        own: Option<OwnAnswer>,
         planned: Served,
     ) -> Served {
-        let (question, Some(mut own @ Own::StaleSrv(..))) = (&lookup.current, own) else {
+        let (question, Some(mut own @ OwnAnswer::StaleSrv(..))) = (&lookup.current, own) else {
             return planned;
         };
         if let Some(corrected) = self.own.reconcile(question, &own, &planned.reply) {
-            let account = (lookup.client.address.ip(), version.zone.objects);
-            self.work.charge(now, account, planned.reply.size());
+            let account = (lookup.client.address.ip(), version.zone.revision);
+            self.build_quota.charge(now, account, planned.reply.size());
             self.cache
                 .set_own(&question.key, version, corrected.clone());
             own = corrected;
@@ -232,11 +239,61 @@ impl Answers {
             None => Served::failure(&lookup.asked, "CNAME loop"),
         }
     }
+
+    /// Records that a client has asked this again, so that a name in steady use is refreshed before
+    /// it expires.
+    fn note_use(&mut self, now: Instant, question: &Rc<Question>, client: Client) {
+        let Some(cached) = self.cache.fetched(now, &question.key) else {
+            return;
+        };
+        let usage = cached.usage.clone().unwrap_or_else(|| {
+            Usage::new(
+                &self.schedule,
+                question.clone(),
+                client.address,
+                cached.lifetime,
+            )
+        });
+        usage.note_use(now);
+        usage.note_question(question);
+        if cached.usage.is_none() {
+            usage.set_due(usage.refresh_at(cached.lifetime, cached.took));
+            self.cache.set_usage(&question.key, usage);
+        }
+    }
+
+    /// The upstream's cached reply, with a longer lifetime if it is a search miss.
+    pub fn cached(
+        &mut self,
+        now: Instant,
+        question: &Question,
+        client: Client,
+        dependencies: Dependencies,
+    ) -> Option<CachedReply> {
+        let mut cached = self.cache.fetched(now, &question.key)?.clone();
+        let known = Evidence {
+            search: &self.search,
+            cache: &self.cache,
+            overrides: &self.own.overrides,
+        };
+        match extension(now, question, &cached, dependencies, known) {
+            Extension::To(lifetime) => cached.lifetime = lifetime,
+            Extension::Needs(other)
+                if self.upstreams.is_unasked(&other)
+                    && !self.own.is_answered_by_settings(&other)
+                    && self.cache.failure(now, &other.key, false).is_none() =>
+            {
+                self.upstreams.ask(now, &other, client, 0);
+            }
+            Extension::Needs(_) | Extension::None => {}
+        }
+        Some(cached)
+    }
 }
 
-/// For how long the same question would get the same answer.
-enum Lasts {
+/// For how long the same query would get the same answer.
+enum Validity {
     UntilAChange,
-    For(Life, Weak<Usage>),
-    NoTime,
+    For(Lifetime, Weak<Usage>),
+    Once,
 }

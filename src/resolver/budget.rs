@@ -1,7 +1,7 @@
-//! The memory that clients and upstreams can make podnamed hold, all of it.
+//! The limits on all the memory that clients and upstreams can make podnamed use.
 //!
 //! The parts add up to 16 MiB, beside `--cache-size`. With the program itself and the Services,
-//! that fits the 64 MiB that `inject` sets. Each part is shared out by [`super::shares`].
+//! that fits the 64 MiB that `inject` sets. Each part is shared out by [`super::fairness`].
 
 const MIB: usize = 1 << 20;
 /// Descriptors for the listeners, the connections of both kinds, the watch and the admin port.
@@ -9,7 +9,7 @@ const OTHER_FILES: u64 = 640;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
-    /// For queries that wait, and the questions that are out at upstreams.
+    /// For the queries that wait, and the fetches from upstreams behind them.
     pub waiting: usize,
     /// What one unanswered message to an upstream counts for, in `waiting`.
     pub per_try: usize,
@@ -20,8 +20,8 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// Each try over UDP has a socket. Where descriptors are scarcer than bytes, a try counts
-    /// for more, so that they are shared out fairly too and never run out.
+    /// Each try over UDP needs a socket. If file descriptors would run out before the bytes do, a
+    /// try is charged more bytes, so that the one limit protects both.
     pub fn new(max_open_files: u64) -> Self {
         let waiting = 8 * MIB;
         let sockets = max_open_files.saturating_sub(OTHER_FILES).max(64);

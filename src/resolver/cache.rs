@@ -1,4 +1,4 @@
-//! What is remembered about each question, bounded in bytes.
+//! The cache, with one entry for each distinct query. Its size is bounded in bytes.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use prometheus::{IntCounter, IntGauge};
 use quick_cache::{Weighter, unsync};
 
+use super::cache_entry::{CachedFailure, CachedReply, Chain, Entry, FinishedAnswer};
+use super::client_timeouts::TCP_FOLLOWS_WITHIN;
 use super::delivery::Served;
-use super::entry::{Chain, Entry, Failed, Fetched, Finished};
-use super::own::{Own, Version};
-use super::patience::TCP_FOLLOWS_WITHIN;
+use super::own_names::{OwnAnswer, Version};
 use super::question::Question;
 use super::usage::Usage;
 use crate::metrics::Metrics;
@@ -48,10 +48,10 @@ impl Cache {
     pub fn finished(&self, now: Instant, key: &[u8], generation: u64) -> Option<Served> {
         let finished = self.entries.get(key)?.finished.as_ref()?;
         (finished.generation == generation).then_some(())?;
-        let age = match &finished.life {
+        let age = match &finished.lifetime {
             None => Age::Seconds(0),
-            Some((life, usage)) => {
-                let age = life.age(now)?;
+            Some((lifetime, usage)) => {
+                let age = lifetime.age(now)?;
                 usage.upgrade()?.note_use(now);
                 age
             }
@@ -63,31 +63,34 @@ impl Cache {
         })
     }
 
-    /// Counts as a use, which keeps the entry through a flood. So does [`Cache::finished`].
+    /// Marks the entry as used, which protects it from eviction during a flood. [`Cache::finished`]
+    /// does so too.
     pub fn touch(&self, key: &[u8]) {
         self.entries.get(key);
     }
 
-    /// Only for a reply that the entry holds already, so its size stays the same.
-    pub fn set_finished(&mut self, key: &[u8], finished: Finished) {
+    /// Has no effect unless the entry already stores this reply, so the entry's size never changes
+    /// here.
+    pub fn set_finished(&mut self, key: &[u8], finished: FinishedAnswer) {
         if let Some(mut entry) = self.entries.peek_mut(key) {
             let own = entry.own.as_ref().and_then(|own| own.1.served());
-            let held = [
+            let stored = [
                 entry.fetched.as_ref().map(|fetched| &fetched.reply),
                 entry.chain.as_ref().map(|chain| &chain.reply),
                 own.map(|served| &served.reply),
             ];
-            let is_held = (held.into_iter().flatten()).any(|it| Rc::ptr_eq(it, &finished.reply));
-            entry.finished = is_held.then_some(finished);
+            let is_stored =
+                (stored.into_iter().flatten()).any(|it| Rc::ptr_eq(it, &finished.reply));
+            entry.finished = is_stored.then_some(finished);
         }
     }
 
-    pub fn own(&self, key: &[u8], version: Version) -> Option<Own> {
+    pub fn own(&self, key: &[u8], version: Version) -> Option<OwnAnswer> {
         let (made_from, own) = &**self.entries.peek(key)?.own.as_ref()?;
         (*made_from == version).then(|| own.clone())
     }
 
-    pub fn set_own(&mut self, key: &[u8], version: Version, own: Own) {
+    pub fn set_own(&mut self, key: &[u8], version: Version, own: OwnAnswer) {
         self.change(key, |entry| entry.own = Some(Box::new((version, own))));
     }
 
@@ -122,14 +125,16 @@ impl Cache {
     }
 
     /// The upstream's last reply, fresh or stale.
-    pub fn fetched(&self, now: Instant, key: &[u8]) -> Option<&Fetched> {
+    pub fn fetched(&self, now: Instant, key: &[u8]) -> Option<&CachedReply> {
         let fetched = self.entries.peek(key)?.fetched.as_ref()?;
-        let usable = fetched.life.age(now).is_some() || fetched.life.overdue(now) < self.max_stale;
+        let usable =
+            fetched.lifetime.age(now).is_some() || fetched.lifetime.overdue(now) < self.max_stale;
         usable.then_some(fetched)
     }
 
-    /// A reply that is never fresh is kept too: stale, it beats SERVFAIL.
-    pub fn set_fetched(&mut self, key: &[u8], fetched: Fetched) {
+    /// Even a reply with TTL 0 is cached, because in an outage a stale answer is better than
+    /// SERVFAIL.
+    pub fn set_fetched(&mut self, key: &[u8], fetched: CachedReply) {
         self.change(key, |entry| {
             (entry.fetched, entry.failed) = (Some(fetched), None)
         });
@@ -149,20 +154,22 @@ impl Cache {
         // A truncated reply is no failure for a UDP client.
         let failed =
             (entry.failed.as_ref()).filter(|it| over_tcp || !it.served.reply.is_truncated())?;
-        // A client that has just been sent a part of the stale answer comes for the rest.
+        // A client that has just been sent a truncated stale answer is back over TCP for the whole
+        // of it.
         let is_large = entry
             .fetched
             .as_ref()
             .is_some_and(|it| it.reply.may_be_truncated());
         let is_same_look_up = over_tcp && is_large && now < failed.at + TCP_FOLLOWS_WITHIN;
-        (failed.holds(now) || is_same_look_up).then(|| failed.served.clone())
+        (failed.is_fresh(now) || is_same_look_up).then(|| failed.served.clone())
     }
 
     pub fn set_failure(&mut self, now: Instant, key: &[u8], served: Served) {
         self.change(key, |entry| {
-            let last = (entry.failed.take()).filter(|last| now < last.at + Failed::RUN_ENDS_AFTER);
+            let last =
+                (entry.failed.take()).filter(|last| now < last.at + CachedFailure::RUN_ENDS_AFTER);
             let in_a_row = last.map_or(1, |last| last.in_a_row.saturating_add(1));
-            entry.failed = Some(Box::new(Failed {
+            entry.failed = Some(Box::new(CachedFailure {
                 served,
                 at: now,
                 in_a_row,
@@ -186,9 +193,9 @@ impl Cache {
         change(&mut entry);
         self.entries.insert(key.into(), entry);
         // The tables grow with the number of entries and never shrink.
-        let room = self.size.saturating_sub(self.tables());
-        if room < self.entries.capacity() {
-            self.entries.set_capacity(room);
+        let space = self.size.saturating_sub(self.tables());
+        if space < self.entries.capacity() {
+            self.entries.set_capacity(space);
         }
         (self.evictions).inc_by((if_all_stay - self.entries.len()) as u64);
         self.report();
@@ -215,8 +222,8 @@ mod tests {
 
     use super::*;
     use crate::metrics::Source;
-    use crate::resolver::life::Life;
-    use crate::resolver::question::Names;
+    use crate::resolver::lifetime::Lifetime;
+    use crate::resolver::question::NameKind;
     use crate::wire::{Query, Sections};
 
     proptest! {
@@ -232,7 +239,7 @@ mod tests {
                 let asked = op::Query::query(Name::root(), RecordType::from(1000 + kind));
                 let message = Message::query().add_query(asked).to_vec().unwrap();
                 let query = Query::skim(&message).unwrap().about(&Name::root());
-                let question = Question::new(query, Name::root(), Names::Outside);
+                let question = Question::new(query, Name::root(), NameKind::Outside);
                 let sections = Sections { answers: vec![record.clone(); records], ..Sections::default() };
                 let reply = Rc::new(Reply::authoritative(&question.query, &sections));
                 replies.push(Rc::downgrade(&reply));
@@ -240,13 +247,13 @@ mod tests {
                     (Some(_), 0) => drop(reply),
                     (_, 1) => cache.set_failure(now, &question.key, Served::new(reply, Source::Error)),
                     _ => {
-                        let life = Life::of(&reply, &question, now);
-                        let fetched = Fetched { reply, life, took: Duration::ZERO, objects: 0, is_sure: true, once_existed: true, usage: None };
+                        let lifetime = Lifetime::of(&reply, &question, now);
+                        let fetched = CachedReply { reply, lifetime, took: Duration::ZERO, revision: 0, is_definite: true, has_existed: true, usage: None };
                         cache.set_fetched(&question.key, fetched);
                     }
                 }
-                let held: usize = replies.iter().filter_map(|reply| Some(reply.upgrade()?.size())).sum();
-                prop_assert!(held as i64 <= metrics.cache_bytes.get() && metrics.cache_bytes.get() as u64 <= size);
+                let stored: usize = replies.iter().filter_map(|reply| Some(reply.upgrade()?.size())).sum();
+                prop_assert!(stored as i64 <= metrics.cache_bytes.get() && metrics.cache_bytes.get() as u64 <= size);
             }
         }
     }

@@ -19,7 +19,7 @@ pub(crate) struct Summary {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub name: String,
-    /// A client's, whose `name` may be its pod's.
+    /// Set for a client, whose `name` may be that of its pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
     pub questions: u64,
@@ -27,7 +27,7 @@ pub(crate) struct Row {
     pub search_misses: u64,
     pub slowest_ms: f64,
     pub total_ms: f64,
-    /// How many questions each source answered. A name's search misses are left out.
+    /// How many queries each source answered. A name's search misses are left out.
     pub sources: BTreeMap<String, u64>,
 }
 
@@ -36,7 +36,7 @@ pub(super) struct Counts {
     by_source: [Cell<u64>; Source::ALL.len()],
     errors: Cell<u64>,
     /// NXDOMAIN, with no sign so far that the client went on to another search domain.
-    pub misses: Cell<u64>,
+    nxdomains: Cell<u64>,
     pub search_misses: Cell<u64>,
     slowest: Cell<Duration>,
     total: Cell<Duration>,
@@ -48,7 +48,7 @@ impl Counts {
         increment(&self.by_source[source as usize]);
         match code {
             ResponseCode::NoError => {}
-            ResponseCode::NXDomain => increment(&self.misses),
+            ResponseCode::NXDomain => increment(&self.nxdomains),
             _ => increment(&self.errors),
         }
         if !took.is_zero() {
@@ -57,10 +57,10 @@ impl Counts {
         }
     }
 
-    /// Takes up to so many misses for search misses, and returns how many that was.
-    pub fn explain_misses(&self, most: u64) -> u64 {
-        let count = self.misses.get().min(most);
-        self.misses.update(|misses| misses - count);
+    /// Turns up to `most` NXDOMAIN replies into search misses, and returns how many that was.
+    pub fn reclassify_as_search_misses(&self, most: u64) -> u64 {
+        let count = self.nxdomains.get().min(most);
+        self.nxdomains.update(|nxdomains| nxdomains - count);
         self.search_misses.update(|misses| misses + count);
         count
     }
@@ -72,7 +72,7 @@ impl Counts {
                 *row.sources.entry(source.as_str().into()).or_default() += count.get();
             }
         }
-        row.failures += self.errors.get() + self.misses.get();
+        row.failures += self.errors.get() + self.nxdomains.get();
         row.search_misses += self.search_misses.get();
         row.slowest_ms = row.slowest_ms.max(milliseconds(self.slowest.get()));
         row.total_ms += milliseconds(self.total.get());

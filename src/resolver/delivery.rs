@@ -1,4 +1,4 @@
-//! The one way out: every reply is counted, shown and fitted to its client here.
+//! Every reply leaves through here, where it is counted, traced and fitted to its client.
 
 use std::hash::BuildHasher;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::RecordType;
 
 use super::question::{Client, Question};
-use super::tally::{Answered, Tally};
+use super::statistics::{Answered, Statistics};
 use super::trace::QueryTrace;
 use super::waiting::Lookup;
 use crate::config::{QueryLog, Settings};
@@ -60,9 +60,9 @@ impl Answer {
 
 pub(super) struct Delivery {
     counts: QueryCounts,
-    pub tally: Tally,
+    pub statistics: Statistics,
     /// Rotation counters, each shared by the keys that hash to it. They outlive cache entries.
-    turns: [u32; 1024],
+    rotations: [u32; 1024],
     rotate: bool,
     oversize_srv: bool,
     log: QueryLog,
@@ -72,9 +72,9 @@ pub(super) struct Delivery {
 impl Delivery {
     pub fn new(settings: &Settings, metrics: Arc<Metrics>) -> Self {
         Self {
-            tally: Tally::new(settings.search.clone(), metrics.search_misses.clone()),
+            statistics: Statistics::new(settings.search.clone(), metrics.search_misses.clone()),
             counts: QueryCounts::new(metrics),
-            turns: [0; _],
+            rotations: [0; _],
             rotate: settings.rotate,
             oversize_srv: settings.oversize_srv,
             log: settings.log_queries,
@@ -82,8 +82,9 @@ impl Delivery {
         }
     }
 
-    /// Whether a reply with this code may have to be shown, for which its query must be parsed.
-    pub fn shows(&self, code: ResponseCode) -> bool {
+    /// Whether the query log or a tap may show a reply with this code. The fast path cannot make a
+    /// trace, so it declines such queries.
+    pub fn needs_trace(&self, code: ResponseCode) -> bool {
         self.is_tapped
             || self.log == QueryLog::All
             || self.log == QueryLog::Failures && code != ResponseCode::NoError
@@ -99,7 +100,7 @@ impl Delivery {
     pub fn answer(&mut self, now: Instant, lookup: &Lookup, served: Served) -> Answer {
         let (question, client, took) = (&lookup.asked, lookup.client, now - lookup.arrived);
         let (query, code) = (&question.query, served.reply.code());
-        let trace = self.shows(code).then(|| QueryTrace {
+        let trace = self.needs_trace(code).then(|| QueryTrace {
             client: client.address,
             exchange: Some((question.clone(), served.reply.clone())),
             code,
@@ -114,7 +115,7 @@ impl Delivery {
             code,
             took,
         };
-        self.tally.count(now, &answered, trace);
+        self.statistics.count(now, &answered, trace);
         Answer {
             question: question.clone(),
             limit: self.limit(query, client),
@@ -123,7 +124,8 @@ impl Delivery {
         }
     }
 
-    /// The same for a query that was only skimmed, with no allocation.
+    /// As [`Delivery::answer`], but for the fast path: it allocates nothing, and renders the reply
+    /// at once.
     pub fn write(
         &mut self,
         now: Instant,
@@ -140,15 +142,15 @@ impl Delivery {
             code: served.reply.code(),
             took: Duration::ZERO,
         };
-        self.tally.count(now, &answered, None);
+        self.statistics.count(now, &answered, None);
         let edits = self.count(query, key, served);
         (served.reply).render(query, self.limit(query, client), edits, out);
     }
 
-    /// For a message that was refused for its form.
+    /// Counts a message that was malformed or not a query.
     pub fn count_rejection(&mut self, client: Client, code: ResponseCode) {
         self.counts.count(Source::Error, RecordType::ZERO, code);
-        let trace = self.shows(code).then_some(QueryTrace {
+        let trace = self.needs_trace(code).then_some(QueryTrace {
             client: client.address,
             exchange: None,
             code,
@@ -156,13 +158,14 @@ impl Delivery {
             took: Duration::ZERO,
             is_search_miss: false,
         });
-        self.tally.traces.extend(trace);
+        self.statistics.traces.extend(trace);
     }
 
-    /// Logs the queries that are ready to be shown, up to the next one for a tap.
+    /// Writes the traces that are ready to the query log, and returns the next one that a tap
+    /// should see.
     pub fn next_trace(&mut self) -> Option<QueryTrace> {
         loop {
-            let trace = self.tally.traces.pop_front()?;
+            let trace = self.statistics.traces.pop_front()?;
             if self.log == QueryLog::All || self.log == QueryLog::Failures && trace.is_failure() {
                 trace.log();
             }
@@ -189,7 +192,7 @@ impl Delivery {
 
     fn next_turn(&mut self, key: &[u8]) -> u32 {
         let hash = foldhash::fast::FixedState::default().hash_one(key);
-        let turn = &mut self.turns[hash as usize % self.turns.len()];
+        let turn = &mut self.rotations[hash as usize % self.rotations.len()];
         *turn = turn.wrapping_add(1);
         *turn
     }

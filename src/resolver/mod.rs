@@ -5,21 +5,22 @@
 
 mod answers;
 mod budget;
+mod build_quota;
 mod cache;
+mod cache_entry;
+mod client_timeouts;
 mod counts;
 mod delivery;
-mod entry;
-mod life;
-mod misses;
-mod own;
-mod patience;
+mod eviction;
+mod fairness;
+mod lifetime;
+mod own_names;
 mod plan;
 mod question;
 mod refresh;
-mod room;
-mod shares;
+mod search_misses;
 mod sockets;
-mod tally;
+mod statistics;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -27,7 +28,6 @@ mod trace;
 mod upstreams;
 mod usage;
 mod waiting;
-mod work;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -48,17 +48,18 @@ pub(crate) use trace::{QueryTrace, milliseconds};
 pub(crate) use waiting::Ticket;
 
 use self::answers::{Answers, Step};
+use self::build_quota::{Account, BuildQuota};
 use self::cache::Cache;
 use self::delivery::{Delivery, Served};
-use self::own::OwnNames;
-use self::plan::News;
+use self::eviction::{Evictable, eviction_order};
+use self::own_names::OwnNames;
+use self::plan::UpstreamResult;
 use self::question::Question;
 use self::timers::Timers;
-use self::upstreams::Upstreams;
+use self::upstreams::{FetchId, Upstreams};
 use self::waiting::{Awaited, Lookup, Waiting};
-use self::work::{Account, Work};
 use crate::config::Settings;
-use crate::metrics::{Metrics, Source};
+use crate::metrics::{Bound, Metrics, Source};
 use crate::names::Overrides;
 use crate::panics::contain;
 use crate::routes::RouteTable;
@@ -82,7 +83,7 @@ pub(crate) enum Event<'a> {
     Upstream(SocketId, Report<'a>),
     /// The time that [`Resolver::next_timer`] gave has come.
     Timer,
-    /// A part of the zone has been loaded, or is trusted more or less.
+    /// The [`SyncState`](crate::zone::SyncState) of a part of the zone has changed.
     ZoneChanged,
     Reload(RouteTable, Arc<Overrides>),
 }
@@ -91,18 +92,18 @@ pub(crate) enum Event<'a> {
 pub(crate) enum Action {
     Upstream(Order),
     Reply(Ticket, Answer),
-    /// Only while [`Resolver::set_tapped`] says that someone is looking.
+    /// A query for `podnamed tap`. It is given only after [`Resolver::set_tapped`].
     Show(QueryTrace),
 }
 
 pub(crate) struct Resolver {
     answers: Answers,
     waiting: Waiting,
-    /// When each queue for building large answers moves on.
-    turns: Timers<Account>,
+    /// When each account that has used up its [`BuildQuota`] may build again.
+    quota_timers: Timers<Account>,
     delivery: Delivery,
     replies: VecDeque<(Ticket, Answer)>,
-    /// Room for the fast path's cache key.
+    /// A buffer for the cache key, so that the fast path allocates nothing.
     key: Vec<u8>,
     allow: Vec<IpNet>,
     refusals: Throttle,
@@ -131,13 +132,13 @@ impl Resolver {
                     random,
                     metrics.clone(),
                 ),
-                work: Work::default(),
+                build_quota: BuildQuota::default(),
                 schedule: Rc::default(),
                 search: settings.search.clone(),
                 replacements: 0,
             },
             waiting: Waiting::new(),
-            turns: Timers::new(),
+            quota_timers: Timers::new(),
             delivery: Delivery::new(settings, metrics.clone()),
             replies: VecDeque::new(),
             key: Vec::new(),
@@ -148,7 +149,7 @@ impl Resolver {
         }
     }
 
-    /// The one way in, for every message from a client.
+    /// Every message from a client enters here.
     pub fn query(
         &mut self,
         now: Instant,
@@ -158,13 +159,13 @@ impl Resolver {
     ) -> Handled {
         let ip = client.address.ip();
         let is_allowed = self.allow.iter().any(|range| range.contains(&ip));
-        if is_allowed && self.repeat(now, message, client, out).is_some() {
+        if is_allowed && self.fast_path(now, message, client, out).is_some() {
             return Handled::Replied;
         }
         let question = match Query::parse(message, client.address) {
             Ok((query, name)) => {
-                let names = self.answers.own.kind_of(&name);
-                Question::new(query, name, names)
+                let kind = self.answers.own.kind_of(&name);
+                Question::new(query, name, kind)
             }
             Err(Rejection::Ignore) => return Handled::Ignored,
             Err(Rejection::Reply(code, reply)) => {
@@ -181,7 +182,7 @@ impl Resolver {
             None => self.advance(now, ticket, lookup, None),
         };
         answer.iter().for_each(|answer| answer.render(out));
-        self.settle(now);
+        self.finish_event(now);
         answer.map_or(Handled::Later(ticket), |_| Handled::Replied)
     }
 
@@ -200,7 +201,7 @@ impl Resolver {
                 }
             }
         }
-        self.settle(now);
+        self.finish_event(now);
     }
 
     /// Call it until it gives `None`, after each query and event.
@@ -219,15 +220,15 @@ impl Resolver {
             self.answers.upstreams.next_timer(),
             self.answers.schedule.next(),
             self.waiting.timers.next(),
-            self.turns.next(),
-            self.delivery.tally.next_timer(),
+            self.quota_timers.next(),
+            self.delivery.statistics.next_timer(),
         ];
         timers.into_iter().flatten().min()
     }
 
-    /// What has been asked since the start.
+    /// The counts of queries since the start, for `podnamed top`.
     pub fn summary(&self) -> Summary {
-        (self.delivery.tally).summary(|client| self.answers.own.pod_at(client))
+        (self.delivery.statistics).summary(|client| self.answers.own.pod_at(client))
     }
 
     pub fn set_tapped(&mut self, is_tapped: bool) {
@@ -248,8 +249,9 @@ impl Resolver {
         self.waiting.bytes + self.answers.upstreams.bytes()
     }
 
-    /// The fast path. It knows no rule: it repeats a finished answer while nothing has changed.
-    fn repeat(
+    /// Repeats a finished answer from the cache, if nothing has changed since it was made. It
+    /// decides nothing itself.
+    fn fast_path(
         &mut self,
         now: Instant,
         message: &[u8],
@@ -259,8 +261,8 @@ impl Resolver {
         let query = Query::skim(message)?;
         query.write_key(&mut self.key);
         let served = (self.answers.cache).finished(now, &self.key, self.answers.generation())?;
-        let is_unseen = !self.delivery.shows(served.reply.code());
-        is_unseen.then(|| {
+        let needs_no_trace = !self.delivery.needs_trace(served.reply.code());
+        needs_no_trace.then(|| {
             self.delivery
                 .write(now, &query, &self.key, client, &served, out)
         })
@@ -294,15 +296,19 @@ impl Resolver {
         now: Instant,
         ticket: Ticket,
         mut lookup: Lookup,
-        news: Option<News>,
+        upstream_result: Option<UpstreamResult>,
     ) -> Option<Answer> {
         let limit = self.delivery.limit(&lookup.asked.query, lookup.client);
-        let step = contain(|| self.answers.advance(now, &mut lookup, limit, news));
+        let step = contain(|| {
+            self.answers
+                .advance(now, &mut lookup, limit, upstream_result)
+        });
         match step.unwrap_or_else(|| Step::Done(Served::failure(&lookup.asked, "a bug"))) {
             Step::Done(served) => Some(self.delivery.answer(now, &lookup, served)),
             Step::Wait(awaited, until) => {
-                if let Awaited::Turn(account) = awaited {
-                    (self.turns).set(account, self.answers.work.next_turn(now, account));
+                if let Awaited::BuildQuota(account) = awaited {
+                    (self.quota_timers)
+                        .set(account, self.answers.build_quota.next_turn(now, account));
                 }
                 self.waiting.insert(ticket, lookup, awaited, until);
                 None
@@ -310,20 +316,25 @@ impl Resolver {
         }
     }
 
-    fn wake(&mut self, now: Instant, ticket: Ticket, news: Option<News>) {
+    fn wake(&mut self, now: Instant, ticket: Ticket, upstream_result: Option<UpstreamResult>) {
         let Some(lookup) = self.waiting.remove(ticket) else {
             return;
         };
         let took = now - lookup.arrived;
-        if let Some(answer) = self.advance(now, ticket, lookup, news) {
+        if let Some(answer) = self.advance(now, ticket, lookup, upstream_result) {
             self.delivery.time(1, took);
             self.replies.push_back((ticket, answer));
         }
     }
 
-    fn wake_all(&mut self, now: Instant, awaited: Awaited, news: Option<&News>) {
+    fn wake_all(
+        &mut self,
+        now: Instant,
+        awaited: Awaited,
+        upstream_result: Option<&UpstreamResult>,
+    ) {
         for ticket in Vec::from_iter(self.waiting.queue(awaited)) {
-            self.wake(now, ticket, news.cloned());
+            self.wake(now, ticket, upstream_result.cloned());
         }
     }
 
@@ -333,18 +344,18 @@ impl Resolver {
                 self.pass_on_outcomes(now);
             } else if let Some(ticket) = self.waiting.timers.take_due(now) {
                 self.wake(now, ticket, None);
-            } else if let Some(account) = self.turns.take_due(now) {
-                self.serve_turns(now, account);
+            } else if let Some(account) = self.quota_timers.take_due(now) {
+                self.wake_account(now, account);
             } else if !self.answers.refresh_one(now) {
                 break;
             }
         }
-        self.delivery.tally.handle_timer(now);
+        self.delivery.statistics.handle_timer(now);
     }
 
     /// Wakes an account's queue from the front, until one query has to wait again.
-    fn serve_turns(&mut self, now: Instant, account: Account) {
-        let first = |waiting: &Waiting| waiting.queue(Awaited::Turn(account)).next();
+    fn wake_account(&mut self, now: Instant, account: Account) {
+        let first = |waiting: &Waiting| waiting.queue(Awaited::BuildQuota(account)).next();
         let mut woken = None;
         while let Some(ticket) = first(&self.waiting).filter(|&ticket| woken != Some(ticket)) {
             self.wake(now, ticket, None);
@@ -354,17 +365,61 @@ impl Resolver {
 
     fn pass_on_outcomes(&mut self, now: Instant) {
         while let Some(outcome) = self.answers.upstreams.next_outcome(now) {
-            let news = self.answers.remember(now, &outcome);
-            self.wake_all(now, Awaited::Upstream(outcome.fetch), news.as_ref());
+            let upstream_result = self.answers.remember(now, &outcome);
+            self.wake_all(
+                now,
+                Awaited::Upstream(outcome.fetch),
+                upstream_result.as_ref(),
+            );
         }
     }
 
-    /// Ends every query and event.
-    fn settle(&mut self, now: Instant) {
+    /// Wakes the queries whose fetches have an outcome, and enforces the budget.
+    fn finish_event(&mut self, now: Instant) {
         self.pass_on_outcomes(now);
         if self.bytes() > self.budget.waiting {
-            self.make_room(now);
+            self.evict(now);
             self.pass_on_outcomes(now);
         }
+    }
+
+    /// Frees an eighth of the budget, so that the cost of choosing is spread over many queries.
+    fn evict(&mut self, now: Instant) {
+        let mut order = eviction_order(now, &self.waiting, &self.answers.upstreams);
+        while self.bytes() > self.budget.waiting / 8 * 7
+            && let Some(next) = order.next()
+        {
+            self.metrics.dropped(Bound::QueriesInFlight);
+            let fetch = match next {
+                Evictable::Query(ticket) => self.answer_without_waiting(now, ticket),
+                Evictable::Refresh(fetch) => Some(fetch),
+            };
+            if let Some(fetch) = fetch.filter(|&fetch| !self.waiting.awaits(fetch)) {
+                self.answers.upstreams.cancel(now, fetch);
+            }
+        }
+    }
+
+    /// Answers a waiting query from what is at hand, or with SERVFAIL. Returns the fetch that it
+    /// waited for.
+    fn answer_without_waiting(&mut self, now: Instant, ticket: Ticket) -> Option<FetchId> {
+        let mut lookup = self.waiting.remove(ticket)?;
+        let (fetch, limit) = (
+            lookup.fetch,
+            self.delivery.limit(&lookup.asked.query, lookup.client),
+        );
+        let failure = Served::failure(&lookup.asked, "too many queries in flight");
+        let upstream_result = Some(UpstreamResult::Failure(failure.clone()));
+        let served = match contain(|| {
+            self.answers
+                .advance(now, &mut lookup, limit, upstream_result)
+        }) {
+            Some(Step::Done(served)) => served,
+            _ => failure,
+        };
+        self.delivery.time(1, now - lookup.arrived);
+        let answer = self.delivery.answer(now, &lookup, served);
+        self.replies.push_back((ticket, answer));
+        fetch
     }
 }

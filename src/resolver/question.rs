@@ -1,4 +1,4 @@
-//! Who asks, and what.
+//! A client, and its parsed query.
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -13,9 +13,10 @@ pub(crate) struct Client {
     pub tcp: bool,
 }
 
-/// Only outside names wait for recursion, so each kind has a round-trip estimate of its own.
+/// Names outside the cluster are slower because they need recursion, so each kind has its own
+/// round-trip estimate.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Names {
+pub(super) enum NameKind {
     Cluster,
     Outside,
 }
@@ -25,26 +26,26 @@ pub(super) struct Question {
     pub query: Query<'static>,
     /// In lower case.
     pub name: Name,
-    pub names: Names,
-    /// Equal for questions that one reply serves.
+    pub kind: NameKind,
+    /// The cache key. It is equal for queries that the same reply answers.
     pub key: Vec<u8>,
 }
 
 impl Question {
-    pub fn new(query: Query<'static>, name: Name, names: Names) -> Rc<Self> {
+    pub fn new(query: Query<'static>, name: Name, kind: NameKind) -> Rc<Self> {
         let mut key = Vec::with_capacity(query.heap_size() + 2);
         query.write_key(&mut key);
         Rc::new(Self {
             query,
             name,
-            names,
+            kind,
             key,
         })
     }
 
     /// The same query about another name.
-    pub fn about(&self, name: Name, names: Names) -> Rc<Self> {
-        Self::new(self.query.about(&name), name, names)
+    pub fn about(&self, name: Name, kind: NameKind) -> Rc<Self> {
+        Self::new(self.query.about(&name), name, kind)
     }
 
     /// In lower case.

@@ -22,7 +22,7 @@ pub(crate) enum Order {
 pub(crate) enum Report<'a> {
     Connected,
     Received(&'a [u8]),
-    /// The socket is of no more use.
+    /// The socket cannot be used any more.
     Failed(Fault),
 }
 
@@ -34,6 +34,6 @@ pub(crate) enum Fault {
         "TLS failed, so no plain upstream is asked in its place: {0}; check the name after `#`, and --upstream-ca"
     )]
     Untrusted(String),
-    #[error("its connection was needed for another question")]
-    Displaced,
+    #[error("its connection was needed for another query")]
+    Evicted,
 }

@@ -4,13 +4,11 @@ use std::rc::Rc;
 
 use hickory_proto::op::{self, Message};
 use hickory_proto::rr::{Name, RecordType};
-use rand::SeedableRng;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cluster::file;
-use crate::properties::settings_with;
-use crate::zone::{Change, Id, Scope, SyncState, Zone};
+use crate::fixtures::{seeded_resolver, services_in, settings_with, watched_zone};
+use crate::zone::{Change, Id};
 
 /// With the Services `big`, of 1,000 pods, and `alias`, which leads to it.
 fn resolver() -> (Resolver, Arc<SharedZone>) {
@@ -18,34 +16,13 @@ fn resolver() -> (Resolver, Arc<SharedZone>) {
     let metadata = |name| json!({"name": name, "namespace": "n", "labels": {"kubernetes.io/service-name": name}});
     let pods =
         (0..1000).map(|pod| json!({"addresses": [format!("10.0.{}.{}", pod / 256, pod % 256)]}));
-    let objects = json!([
+    let revision = json!([
         {"kind": "Service", "metadata": metadata("big"), "spec": {"clusterIP": "None"}},
         {"kind": "EndpointSlice", "metadata": metadata("big"), "endpoints": Value::from_iter(pods)},
         {"kind": "Service", "metadata": metadata("alias"), "spec": {"type": "ExternalName", "externalName": "big.n.svc.cluster.local"}},
     ]);
-    let mut store = file::parse(
-        &objects.to_string(),
-        &settings.selection.or(Scope::All),
-        2000,
-    )
-    .unwrap();
-    let zone = Arc::new(SharedZone::new(Zone::new(
-        settings.rules.clone(),
-        &[Scope::All],
-    )));
-    zone.apply_all(store.take_changes());
-    zone.set_sync_state(&Scope::All, SyncState::Current);
-    let (random, metrics) = (StdRng::seed_from_u64(0), Arc::new(Metrics::new().unwrap()));
-    (
-        Resolver::new(
-            &settings,
-            zone.clone(),
-            Budget::new(u64::MAX),
-            random,
-            metrics,
-        ),
-        zone,
-    )
+    let zone = watched_zone(&settings, services_in(&revision.to_string(), &settings));
+    (seeded_resolver(&settings, &zone), zone)
 }
 
 fn srv(service: &str) -> Vec<u8> {

@@ -15,7 +15,7 @@ use crate::wire::{Age, Edits, Limit, Reply};
 #[derive(Debug)]
 pub(crate) struct QueryTrace {
     pub client: SocketAddr,
-    /// `None` for a message that was refused for its form.
+    /// `None` for a message that was malformed or not a query.
     pub(super) exchange: Option<(Rc<Question>, Rc<Reply>)>,
     pub code: ResponseCode,
     pub source: Source,
@@ -34,7 +34,7 @@ impl QueryTrace {
         self.code != ResponseCode::NoError && !self.is_search_miss
     }
 
-    /// As many as a reply over UDP holds.
+    /// The records of the answer, as many as fit a reply over UDP.
     pub fn answers(&self) -> Vec<String> {
         let mut bytes = Vec::new();
         if let Some((question, reply)) = &self.exchange {

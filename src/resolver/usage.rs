@@ -6,14 +6,14 @@ use std::net::SocketAddr;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use super::life::Life;
+use super::lifetime::Lifetime;
 use super::question::Question;
 
 /// TTLs are whole seconds, and clients are never quite on time.
 const SLACK: Duration = Duration::from_secs(1);
-/// Questions this close together are one burst, and say nothing about the next.
+/// Queries this close together are one burst, and say nothing about the next.
 const BURST: Duration = Duration::from_millis(250);
-/// A cache upstream gives a TTL of 0 in its own entry's last second.
+/// An upstream that is itself a cache gives a TTL of 0 in the last second of its entry.
 const AFTER_TTL_ZERO: Duration = Duration::from_millis(500);
 /// More of them in a row mean that the name really has that TTL.
 const MAX_TTL_ZEROS: u8 = 3;
@@ -22,28 +22,28 @@ type Slot = (Instant, u64);
 
 /// Every name's next refresh. A name leaves it when it leaves the cache.
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(super) struct RefreshSchedule {
     due: RefCell<BTreeMap<Slot, Weak<Usage>>>,
     slots: Cell<u64>,
 }
 
 pub(super) struct Usage {
-    /// As the client with the most room asked it.
+    /// The query of the client that offered the largest UDP size.
     question: RefCell<Rc<Question>>,
     pub client: SocketAddr,
     last_burst: Cell<Instant>,
     /// The longest recent pause between two bursts.
     pause: Cell<Option<Duration>>,
-    /// The longest TTL seen, since a cache upstream gives only what is left of it.
+    /// The longest TTL seen, since an upstream that is a cache gives only what is left of it.
     period: Cell<Duration>,
     ttl_zeros: Cell<u8>,
-    /// An early refresh has brought nothing but the same expiry.
-    is_aged_upstream: Cell<bool>,
+    /// An early refresh has brought the same expiry again, so refreshing early is useless.
+    upstream_is_a_cache: Cell<bool>,
     slot: Cell<Option<Slot>>,
-    schedule: Rc<Schedule>,
+    schedule: Rc<RefreshSchedule>,
 }
 
-impl Schedule {
+impl RefreshSchedule {
     pub fn next(&self) -> Option<Instant> {
         Some(self.due.borrow().first_key_value()?.0.0)
     }
@@ -56,21 +56,21 @@ impl Schedule {
 }
 
 impl Usage {
-    /// `life` is that of the reply that the first client got.
+    /// `lifetime` is that of the reply that the first client got.
     pub fn new(
-        schedule: &Rc<Schedule>,
+        schedule: &Rc<RefreshSchedule>,
         question: Rc<Question>,
         client: SocketAddr,
-        life: Life,
+        lifetime: Lifetime,
     ) -> Rc<Self> {
         Rc::new(Self {
             question: question.into(),
             client,
-            last_burst: Cell::new(life.began),
+            last_burst: Cell::new(lifetime.began),
             pause: Cell::new(None),
-            period: Cell::new(life.length()),
+            period: Cell::new(lifetime.length()),
             ttl_zeros: Cell::new(0),
-            is_aged_upstream: Cell::new(false),
+            upstream_is_a_cache: Cell::new(false),
             slot: Cell::new(None),
             schedule: schedule.clone(),
         })
@@ -105,7 +105,7 @@ impl Usage {
         }
     }
 
-    /// Whether the next question can be expected within the TTL.
+    /// Whether the next query can be expected within the TTL.
     pub fn is_steady(&self, now: Instant) -> bool {
         let expected_by = |pause| self.last_burst.get() + 2 * pause + SLACK;
         !self.period.get().is_zero()
@@ -115,9 +115,9 @@ impl Usage {
                 .is_some_and(|pause| now <= expected_by(pause))
     }
 
-    pub fn note_refresh(&self, old: Life, new: Life) {
+    pub fn note_refresh(&self, old: Lifetime, new: Lifetime) {
         if new.began < old.end() {
-            self.is_aged_upstream
+            self.upstream_is_a_cache
                 .set(new.end() < old.end() + SLACK && new.seconds < old.seconds);
         }
         self.ttl_zeros.update(|zeros| {
@@ -137,13 +137,13 @@ impl Usage {
         });
     }
 
-    /// When to ask again for a reply of this life, which took so long.
-    pub fn refresh_at(&self, life: Life, took: Duration) -> Instant {
-        let lead = (2 * took + (life.length() / 10).min(SLACK)).min(life.length() / 2);
-        match life.seconds {
-            0 => life.end() + AFTER_TTL_ZERO,
-            _ if self.is_aged_upstream.get() => life.end(),
-            _ => life.end() - lead,
+    /// When to refresh a reply with this lifetime, which took this long to fetch.
+    pub fn refresh_at(&self, lifetime: Lifetime, took: Duration) -> Instant {
+        let lead = (2 * took + (lifetime.length() / 10).min(SLACK)).min(lifetime.length() / 2);
+        match lifetime.seconds {
+            0 => lifetime.end() + AFTER_TTL_ZERO,
+            _ if self.upstream_is_a_cache.get() => lifetime.end(),
+            _ => lifetime.end() - lead,
         }
     }
 

@@ -6,14 +6,15 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
+use super::build_quota::Account;
+use super::fairness::{Consumer, Path};
 use super::question::{Client, Question};
-use super::shares::{Holder, Path};
 use super::timers::Timers;
 use super::upstreams::FetchId;
-use super::work::Account;
 use crate::wire::Reply;
 
-/// A query's place in this module's tables, and the listener's note of where its reply goes.
+/// The bytes that a query takes in this module's tables, and in the listener's note of where its
+/// reply goes.
 const BOOKKEEPING: usize = 448;
 
 /// Stands for a query whose reply comes later.
@@ -27,7 +28,7 @@ pub(super) struct Lookup {
     pub asked: Rc<Question>,
     /// podnamed's own CNAMEs that have been followed so far.
     pub aliases: Vec<Rc<Reply>>,
-    /// The question at the end of `aliases`.
+    /// The query at the end of `aliases`.
     pub current: Rc<Question>,
     /// The fetch of `current` that it has started or joined.
     pub fetch: Option<FetchId>,
@@ -37,7 +38,7 @@ pub(super) struct Lookup {
 pub(super) enum Awaited {
     Upstream(FetchId),
     Zone,
-    Turn(Account),
+    BuildQuota(Account),
 }
 
 pub(super) struct Waiting {
@@ -110,14 +111,18 @@ impl Waiting {
         self.queues.range(range).map(|&(_, ticket)| ticket)
     }
 
+    pub fn awaits(&self, fetch: FetchId) -> bool {
+        self.queue(Awaited::Upstream(fetch)).next().is_some()
+    }
+
     pub fn all(&self) -> Vec<Ticket> {
         self.queues.iter().map(|&(_, ticket)| ticket).collect()
     }
 
-    pub fn holders(&self, now: Instant) -> impl Iterator<Item = Holder<Ticket>> {
-        self.lookups.iter().map(move |(&id, (lookup, _))| Holder {
+    pub fn consumers(&self, now: Instant) -> impl Iterator<Item = Consumer<Ticket>> {
+        self.lookups.iter().map(move |(&id, (lookup, _))| Consumer {
             path: Path::new(lookup.client.address.ip(), &lookup.current.name),
-            held_for: now - lookup.arrived,
+            age: now - lookup.arrived,
             id,
         })
     }

@@ -1,8 +1,9 @@
-//! Scenarios written out, each with what must come of it beside the judge's laws.
+//! Hand-written scenarios. Each asserts its own outcome, beside what the judge checks in every
+//! scenario.
 
 use std::time::Duration;
 
-use super::check;
+use super::check::check;
 use super::messages::Stamp;
 use super::scenario::Treatment::{Answers, Dead, Fails, Unknown};
 use super::scenario::*;
@@ -99,7 +100,7 @@ fn bursts_to_a_tcp_upstream_use_their_connections_again_and_a_slow_name_holds_up
 }
 
 #[test]
-fn a_kept_connection_that_has_gone_silent_is_replaced() {
+fn a_reused_connection_that_has_gone_silent_is_replaced() {
     let mut scenario = warmed_up(1);
     scenario.over_tcp = true;
     scenario.upstreams[0]
@@ -170,7 +171,7 @@ fn the_first_upstream_answers_when_only_one_name_is_slow_there() {
 }
 
 #[test]
-fn a_stand_ins_reply_is_short_lived_and_a_late_one_replaces_it() {
+fn a_later_upstreams_reply_is_short_lived_and_a_late_one_from_the_first_replaces_it() {
     let mut scenario = warmed_up(2);
     scenario.domain("slow.test").at[0] = Answers(ms(2000));
     scenario.ask(2000, "a.slow.test");
@@ -198,7 +199,7 @@ fn a_silent_first_upstream_is_passed_over_and_taken_back() {
 }
 
 #[test]
-fn a_later_upstreams_miss_waits_for_the_first_which_may_know_the_name() {
+fn a_later_upstreams_nxdomain_waits_for_the_first_which_may_know_the_name() {
     let mut scenario = warmed_up(2);
     scenario.domain("private.test").at = [Answers(ms(3000)), Unknown, Unknown];
     scenario.upstreams[0]
@@ -217,7 +218,7 @@ fn a_later_upstreams_miss_waits_for_the_first_which_may_know_the_name() {
         ),
         (0, 5, true)
     );
-    // The old answer is better than a stand-in's miss.
+    // The stale answer is better than a later upstream's negative answer.
     assert_eq!(run.answer(0).stamp, run.answer(2).stamp);
 }
 
@@ -299,7 +300,7 @@ fn every_kind_of_refusal_moves_on_to_the_next_upstream() {
 }
 
 #[test]
-fn a_large_answer_needs_no_tcp_if_the_client_has_room() {
+fn a_large_answer_needs_no_tcp_if_the_client_offers_enough() {
     let mut scenario = scenario(1);
     scenario.upstreams[0].quirk = Some(Quirk::ClosedTcp);
     scenario.domain("big.test").records = 120;
@@ -331,7 +332,7 @@ fn a_late_reply_costs_at_most_six_queries_and_none_comes_sooner_than_20_ms() {
 }
 
 #[test]
-fn a_clients_own_retry_and_the_next_upstream_need_no_allowance() {
+fn a_clients_own_retry_and_the_next_upstream_need_no_retry_budget() {
     let mut scenario = scenario(2);
     scenario.upstreams[0]
         .outages
@@ -346,7 +347,7 @@ fn a_clients_own_retry_and_the_next_upstream_need_no_allowance() {
 }
 
 #[test]
-fn an_expired_answer_goes_out_when_the_upstream_is_slow_and_a_miss_when_it_is_silent() {
+fn an_expired_answer_goes_out_when_the_upstream_is_slow_and_a_negative_one_when_it_is_silent() {
     let mut scenario = scenario(1);
     // Even a large set with TTL 0.
     let large = scenario.domain("large.test");
@@ -371,7 +372,7 @@ fn an_expired_answer_goes_out_when_the_upstream_is_slow_and_a_miss_when_it_is_si
 }
 
 #[test]
-fn a_miss_in_the_cluster_domain_is_kept_for_five_seconds_and_others_for_their_ttl() {
+fn nxdomain_is_cached_for_five_seconds_in_the_cluster_domain_and_for_its_ttl_elsewhere() {
     let mut scenario = scenario(1);
     for at in [0, 100, 5100] {
         scenario.ask(at, "new.other.svc.cluster.local");
@@ -386,7 +387,7 @@ fn a_miss_in_the_cluster_domain_is_kept_for_five_seconds_and_others_for_their_tt
 }
 
 #[test]
-fn a_change_to_a_service_retires_no_other_answer() {
+fn a_change_to_a_service_invalidates_no_other_answer() {
     let mut scenario = scenario(1);
     scenario.domain(ALIAS_TARGET);
     scenario
@@ -399,7 +400,7 @@ fn a_change_to_a_service_retires_no_other_answer() {
 }
 
 #[test]
-fn an_answer_is_kept_no_longer_than_max_stale() {
+fn an_answer_is_cached_no_longer_than_max_stale() {
     let mut scenario = scenario(1);
     scenario.upstreams[0]
         .outages

@@ -1,4 +1,4 @@
-//! The yardstick: the same clients ask the upstreams themselves.
+//! The baseline: the same clients ask the upstreams themselves, without podnamed.
 
 use super::clients::{ClientEvent, Clients, Run};
 use super::messages::{self, Asked, Heard};

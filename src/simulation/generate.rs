@@ -149,8 +149,8 @@ fn look_ups(dice: &mut Dice, scenario: &mut Scenario) {
     }
 }
 
-/// More dead names than a small budget has room for: from the same client under one domain, or
-/// from another client under any.
+/// More dead names than fit a small budget: from the same client under one domain, or from another
+/// client under any.
 fn flood(dice: &mut Dice, scenario: &mut Scenario) {
     scenario.budget.waiting = 320 << 10;
     scenario.budget.upstream_connections = 1 << 20;

@@ -38,7 +38,7 @@ impl Stamp {
 /// What a stub resolver makes of a reply.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Heard {
-    /// No `records` is a miss.
+    /// With no `records` it is a negative answer.
     Answer {
         stamp: Stamp,
         records: usize,
@@ -153,8 +153,8 @@ impl<'a> Asked<'a> {
         reply
     }
 
-    /// How many addresses a reply over UDP has room for.
-    pub fn room(&self) -> usize {
+    /// How many addresses fit a reply over UDP.
+    pub fn space(&self) -> usize {
         let size = self
             .payload
             .map_or(512, |payload| usize::from(payload) - 11);

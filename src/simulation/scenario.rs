@@ -99,7 +99,7 @@ pub struct Lookup {
     pub name: String,
     pub stub: StubKind,
     pub client: u8,
-    /// Part of a flood, so it may be turned away.
+    /// Part of a flood, so podnamed may fail it under load.
     pub is_greedy: bool,
 }
 

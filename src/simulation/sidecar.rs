@@ -14,8 +14,8 @@ use super::network::{self, Network, SocketEvent};
 use super::scenario::{ClusterEvent, Scenario, ms};
 use super::timeline::Timeline;
 use crate::config::Settings;
+use crate::fixtures::settings_with;
 use crate::metrics::Metrics;
-use crate::properties::settings_with;
 use crate::resolver::{Action, Client, Event, Fault, Handled, Report, Resolver, Ticket};
 use crate::routes::{Address, Protocol};
 
@@ -30,7 +30,7 @@ enum Happening {
     Client(ClientEvent),
     Socket(SocketEvent),
     Cluster(ClusterEvent),
-    /// The catalog may trust its records less by now.
+    /// The catalog's records may have become stale or expired by now.
     CatalogTime,
 }
 
@@ -215,7 +215,7 @@ impl Sidecar<'_> {
                 }
             }
         }
-        // The second sum does not rest on the resolver's own books.
+        // The second sum does not depend on the resolver's own accounting.
         let budget = self.scenario.budget;
         let seen =
             self.network.open_sockets() * budget.per_try + self.tickets.len() * size_of::<Ticket>();

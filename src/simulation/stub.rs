@@ -8,7 +8,7 @@ use super::scenario::{StubKind, ms};
 const TIMEOUT: Duration = ms(5000);
 const ATTEMPTS: usize = 2;
 /// glibc sets no limit on TCP, but its caller has one.
-const TCP_PATIENCE: Duration = ms(10_000);
+const TCP_TIMEOUT: Duration = ms(10_000);
 
 /// How a look-up ended.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,7 @@ pub struct Ending {
 #[derive(Clone, Copy, Debug)]
 pub struct Answer {
     pub stamp: Stamp,
-    /// 0 for a miss.
+    /// 0 for a negative answer.
     pub records: usize,
     pub ttl: u32,
 }
@@ -128,7 +128,7 @@ impl Stub {
         self.to_send.push((server, self.over_tcp));
         self.deadline = now
             + match (self.over_tcp, server) {
-                (true, _) => TCP_PATIENCE,
+                (true, _) => TCP_TIMEOUT,
                 (false, 0) => TIMEOUT,
                 (false, _) => {
                     Duration::from_secs((TIMEOUT.as_secs() << server) / self.servers as u64)

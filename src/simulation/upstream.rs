@@ -49,7 +49,7 @@ impl Scenario {
         }
     }
 
-    /// `number` counts the tries of this question at this upstream, and decides whether it is lost.
+    /// `number` counts the tries of this query at this upstream, and decides whether it is lost.
     pub fn exchange(
         &self,
         now: Duration,
@@ -137,12 +137,12 @@ impl Scenario {
             domain.filter(|it| it.at[index] != Treatment::Unknown && it.exists.contains(&now));
         let (fate, reply) = match known.map(|domain| domain.records) {
             None => (Fate::Answered, asked.miss(stamp, ttl)),
-            Some(count) if over_tcp || usize::from(count) <= asked.room() => {
+            Some(count) if over_tcp || usize::from(count) <= asked.space() => {
                 (Fate::Answered, asked.addresses(stamp, ttl, count, false))
             }
             Some(_) => {
                 let keeps_some = self.upstreams[index].quirk != Some(Quirk::TruncatesToNothing);
-                let count = if keeps_some { asked.room() as u8 } else { 0 };
+                let count = if keeps_some { asked.space() as u8 } else { 0 };
                 (Fate::Truncated, asked.addresses(stamp, ttl, count, true))
             }
         };

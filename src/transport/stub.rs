@@ -1,4 +1,4 @@
-//! Asks one server one question as a plain stub resolver would: no EDNS, no cache, TCP after TC.
+//! Asks one server one query as a plain stub resolver would: no EDNS, no cache, TCP after TC.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};

@@ -1,6 +1,6 @@
 //! The twelve bytes that open every message (RFC 1035 §4.1.1).
 
-use super::u16_at;
+use super::numbers::u16_at;
 
 pub(super) const LEN: usize = 12;
 

@@ -3,7 +3,7 @@
 use hickory_proto::rr::Name;
 use hickory_proto::serialize::binary::BinDecodable;
 
-use super::u16_at;
+use super::numbers::u16_at;
 
 pub(super) const POINTER: u16 = 0xc000;
 pub(super) const MAX_NAME: usize = 255;

@@ -1,6 +1,6 @@
 //! The OPT record and its options (RFC 6891 §6.1).
 
-use super::u16_at;
+use super::numbers::u16_at;
 
 pub(super) const TYPE: u16 = 41;
 /// The length of the record without options.

@@ -12,7 +12,8 @@ use hickory_server::zone_handler::MessageResponseBuilder;
 
 use super::header::{self, Header};
 use super::names::{self, MAX_LABEL, MAX_NAME};
-use super::{CLASSIC_PAYLOAD, SAFE_PAYLOAD, opt, u16_at};
+use super::numbers::u16_at;
+use super::{CLASSIC_PAYLOAD, SAFE_PAYLOAD, opt};
 
 /// The header bits that can change a reply.
 const RELEVANT_FLAGS: u16 =

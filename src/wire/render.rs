@@ -98,20 +98,20 @@ impl Reply {
         if body + opt::LEN + options.len() > limit.size {
             options = &[];
         }
-        let mut room = limit.size - query.payload.map_or(0, |_| opt::LEN + options.len());
+        let mut space = limit.size - query.payload.map_or(0, |_| opt::LEN + options.len());
         let answers = self.answers as usize;
         let answers_end = answers
             .checked_sub(1)
             .map_or(body, |last| self.records[last].end());
         if answers_end <= limit.whole_answer {
-            room = room.max(answers_end);
+            space = space.max(answers_end);
         }
 
         out.extend_from_slice(&[0; header::LEN]);
         out.extend_from_slice(&query.question);
         let kept = match self.rotation {
-            Rotation::Answers if answers_end > room => self.copy_some(body, room, edits, out),
-            _ => self.copy_in_order(body, room, edits, out),
+            Rotation::Answers if answers_end > space => self.copy_some(body, space, edits, out),
+            _ => self.copy_in_order(body, space, edits, out),
         };
         if query.payload.is_some() {
             opt::write(SAFE_PAYLOAD, query.dnssec_ok, options, out);
@@ -135,11 +135,11 @@ impl Reply {
         out[start..start + header::LEN].copy_from_slice(&header.to_bytes());
     }
 
-    /// Copies the records that end within `room`, and returns how many they are.
-    fn copy_in_order(&self, body: usize, room: usize, edits: Edits, out: &mut Vec<u8>) -> usize {
-        let kept = match self.bytes.len() <= room {
+    /// Copies the records that end within `space`, and returns how many they are.
+    fn copy_in_order(&self, body: usize, space: usize, edits: Edits, out: &mut Vec<u8>) -> usize {
+        let kept = match self.bytes.len() <= space {
             true => &self.records,
-            false => &self.records[..self.whole_sets_within(room)],
+            false => &self.records[..self.whole_sets_within(space)],
         };
         let start = out.len() - body;
         out.extend_from_slice(&self.bytes[body..kept.last().map_or(body, |slot| slot.end())]);
@@ -161,16 +161,16 @@ impl Reply {
         kept.len()
     }
 
-    /// How many records end within `room`, short of any set that would be cut without a TC flag.
-    fn whole_sets_within(&self, room: usize) -> usize {
-        let fit = self.records.partition_point(|slot| slot.end() <= room) as u32;
+    /// How many records end within `space`, short of any set that would be cut without a TC flag.
+    fn whole_sets_within(&self, space: usize) -> usize {
+        let fit = self.records.partition_point(|slot| slot.end() <= space) as u32;
         let cut = self.sets.iter().find(|set| set.end > fit);
         cut.map_or(fit, |set| set.start.min(fit)) as usize
     }
 
     /// Copies the answers that fit, beginning with the one whose turn it is.
-    fn copy_some(&self, body: usize, room: usize, edits: Edits, out: &mut Vec<u8>) -> usize {
-        let full = out.len() - body + room;
+    fn copy_some(&self, body: usize, space: usize, edits: Edits, out: &mut Vec<u8>) -> usize {
+        let full = out.len() - body + space;
         let answers = self.answers as usize;
         for kept in 0..answers {
             let index = (edits.turn as usize % answers + kept) % answers;

@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Record, RecordType};
 
+use super::numbers::{u16_at, u32_at};
 use super::pack::Packer;
 use super::slot::Slot;
-use super::{CLASSIC_PAYLOAD, Query, header, names, opt, u16_at, u32_at};
+use super::{CLASSIC_PAYLOAD, Query, header, names, opt};
 
 /// What a reply says, before it is encoded.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,8 +22,8 @@ pub(crate) struct Sections {
 
 #[derive(Debug)]
 pub(crate) struct Reply {
-    /// The header's room, the question and every record but the OPT. It may exceed what a
-    /// message can carry: each client gets its own cut.
+    /// Space for the header, then the question and every record but the OPT. It may exceed what a
+    /// message can carry, since it is cut to size for each client.
     pub(super) bytes: Box<[u8]>,
     pub(super) records: Box<[Slot]>,
     /// EDNS options for a client that speaks EDNS.

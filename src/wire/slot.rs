@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::names::MAX_LABEL;
-use super::u16_at;
+use super::numbers::u16_at;
 
 /// It starts where the record before it ends.
 #[derive(Clone, Copy, Debug)]

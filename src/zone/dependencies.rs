@@ -1,4 +1,5 @@
-//! What an answer depends on, so that a change retires only the answers that it concerns.
+//! What an answer depends on, so that a change invalidates only the cached answers that it
+//! concerns.
 
 use std::hash::BuildHasher;
 use std::net::IpAddr;
@@ -6,31 +7,31 @@ use std::net::IpAddr;
 use hickory_proto::rr::{Name, RecordType};
 
 use super::labels::{is_wildcard, undashed};
-use super::subscriptions::Sight;
+use super::subscriptions::Visibility;
 use super::{Id, SyncState, Zone};
 use crate::answer::reversed_address;
 
-/// While a question's dependencies stays equal, so does the zone's verdict on it.
+/// While a query's dependencies stay equal, so does the zone's verdict on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Dependencies {
     /// Changes with the objects behind the name. 0 if the zone has nothing to do with it.
-    pub objects: u64,
+    pub revision: u64,
     sync_state: Option<SyncState>,
     /// Whether the upstream is asked before any records of the zone are used.
     pub upstream_first: bool,
-    /// Whether the name is at or below a Service that does not exist, by a watch that is running.
+    /// Whether a running watch shows that the name's Service does not exist.
     pub is_absent: bool,
 }
 
 impl Dependencies {
     const LOADING: Self = Self {
-        objects: 0,
+        revision: 0,
         sync_state: Some(SyncState::Loading),
         upstream_first: false,
         is_absent: false,
     };
 
-    /// Whether a running watch vouches for the zone's records.
+    /// Whether a running watch keeps the zone's records up to date.
     pub fn is_watched(&self) -> bool {
         self.sync_state == Some(SyncState::Current)
     }
@@ -40,26 +41,26 @@ impl Zone {
     /// Builds no record, so its cost does not follow the size of a Service.
     pub fn dependencies(&self, name: &Name, wanted: RecordType) -> Dependencies {
         let mut is_absent = false;
-        let (objects, sync_state) = match self.labels_below_domain(name).as_deref() {
+        let (revision, sync_state) = match self.labels_below_domain(name).as_deref() {
             Some([below @ .., service, namespace, "svc"]) => {
                 let service = Id::new(namespace, service);
                 // A Service that is absent may have come and gone since the last look.
-                let revision = *self.revisions.get(&service).unwrap_or(&self.last_removal);
-                let (sight, subscribed) = self.sight(&service, below);
-                let objects = revision.max(subscribed).max(self.last_relocation);
-                is_absent = matches!(sight, Sight::Watched(SyncState::Current))
+                let changed = *self.revisions.get(&service).unwrap_or(&self.last_removal);
+                let (visibility, subscribed) = self.visibility(&service, below);
+                let revision = changed.max(subscribed).max(self.last_relocation);
+                is_absent = matches!(visibility, Visibility::Watched(SyncState::Current))
                     && !self.knows_of(&service)
                     && !is_wildcard(service.name())
                     && !is_wildcard(namespace);
-                match sight {
-                    Sight::Watched(sync_state) => (objects, Some(sync_state)),
-                    Sight::Wanted => {
+                match visibility {
+                    Visibility::Watched(sync_state) => (revision, Some(sync_state)),
+                    Visibility::NeedsSubscription => {
                         return Dependencies {
-                            objects,
+                            revision,
                             ..Dependencies::LOADING
                         };
                     }
-                    Sight::Elsewhere => (objects, None),
+                    Visibility::NotWatched => (revision, None),
                 }
             }
             Some([.., "svc"]) if self.rules.on_demand => (0, None),
@@ -71,26 +72,28 @@ impl Zone {
             Some(["svc"]) => (0, self.scopes.first().map(|(_, sync_state)| *sync_state)),
             Some(_) => (0, None),
             None => reversed_address(name).map_or((0, None), |address| {
-                // The one whose sync_state decides, since those of several may differ.
-                let first = self.pointer(address).map(|(service, _)| service);
+                // Several Services may have the address, and the one that gives the PTR record
+                // decides.
+                let first = self.ptr_target(address).map(|(service, _)| service);
                 let sync_state = first.and_then(|service| self.sync_state_of(&service.id));
                 (self.revision_at(address), sync_state)
             }),
         };
-        // An SRV question may wait for the first list, or keep the zone's targets in an outage.
+        // An SRV query may wait until the Services are loaded, or keep the zone's targets in an
+        // outage.
         let upstream_first = sync_state.is_some_and(|sync_state| match wanted {
             RecordType::SRV => sync_state == SyncState::Expired,
             _ => sync_state != SyncState::Current || self.rules.prefer_upstream,
         });
         Dependencies {
-            objects: sync_state.map_or(0, |_| objects),
+            revision: sync_state.map_or(0, |_| revision),
             sync_state,
             upstream_first,
             is_absent,
         }
     }
 
-    /// Stands for all the Services that mention the address, and for the trust in each.
+    /// A hash of the revision and sync state of every Service that mentions the address.
     fn revision_at(&self, address: IpAddr) -> u64 {
         self.services_at(address).fold(0, |others, service| {
             let sync_state = self.sync_state_of(&service.id);

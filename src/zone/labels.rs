@@ -70,7 +70,7 @@ impl Key<'_> {
         }
     }
 
-    /// A short stand-in, which other keys may share.
+    /// A short hash, which other keys may share.
     pub fn fingerprint(self) -> u32 {
         foldhash::quality::FixedState::default().hash_one(self) as u32
     }

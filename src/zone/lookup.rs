@@ -1,4 +1,4 @@
-//! Whose name it is: decides which questions the zone answers, and finds the answer.
+//! Decides which queries the zone answers, and finds the answer.
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use hickory_proto::rr::rdata::{PTR, TXT};
 use hickory_proto::rr::{Name, RData, RecordType};
 
 use super::labels::{is_wildcard, undashed};
-use super::subscriptions::Sight;
+use super::subscriptions::Visibility;
 use super::{Id, Kind, Scope, Service, SyncState, Zone, labels_below};
 use crate::answer::{Found, Verdict, addresses_of_type, reversed_address};
 
@@ -17,7 +17,7 @@ impl Zone {
     /// `name` must be in lower case.
     pub fn lookup(&self, name: &Name, wanted: RecordType) -> Verdict {
         if let Some(address) = reversed_address(name) {
-            let Some((service, target)) = self.pointer(address) else {
+            let Some((service, target)) = self.ptr_target(address) else {
                 return Verdict::Forward;
             };
             let found = Found::single(RData::PTR(PTR(target)), wanted, self.rules.ttl);
@@ -30,13 +30,13 @@ impl Zone {
         let (found, sync_state) = match labels.as_slice() {
             [below @ .., service, namespace, "svc"] => {
                 let id = Id::new(namespace, service);
-                match self.sight(&id, below).0 {
-                    Sight::Elsewhere => return Verdict::Forward,
-                    Sight::Wanted => return Verdict::Subscribe,
-                    Sight::Watched(SyncState::Loading) if wanted == RecordType::SRV => {
+                match self.visibility(&id, below).0 {
+                    Visibility::NotWatched => return Verdict::Forward,
+                    Visibility::NeedsSubscription => return Verdict::Subscribe,
+                    Visibility::Watched(SyncState::Loading) if wanted == RecordType::SRV => {
                         return Verdict::Wait;
                     }
-                    Sight::Watched(sync_state) => (
+                    Visibility::Watched(sync_state) => (
                         self.at_service(&id, below, wanted, sync_state),
                         Some(sync_state),
                     ),
@@ -58,18 +58,20 @@ impl Zone {
                 let sync_state = self
                     .sync_state(namespace)
                     .filter(|_| !is_wildcard(namespace));
-                let claimed = sync_state.is_some_and(|sync_state| self.claims_all(sync_state));
+                let is_authoritative =
+                    sync_state.is_some_and(|sync_state| self.is_authoritative(sync_state));
                 let found = match self.namespace_exists(namespace) {
                     true => self.no_data(),
                     false => Found::NoName,
                 };
-                (claimed.then_some(found), sync_state)
+                (is_authoritative.then_some(found), sync_state)
             }
             ["svc"] => {
                 let all = self.scopes.iter().find(|(scope, _)| *scope == Scope::All);
                 let sync_state = all.map(|(_, sync_state)| *sync_state);
-                let claimed = sync_state.is_some_and(|sync_state| self.claims_all(sync_state));
-                (claimed.then(|| self.no_data()), sync_state)
+                let is_authoritative =
+                    sync_state.is_some_and(|sync_state| self.is_authoritative(sync_state));
+                (is_authoritative.then(|| self.no_data()), sync_state)
             }
             ["dns-version"] if !self.scopes.is_empty() => {
                 let version = TXT::try_from(SCHEMA_VERSION.to_owned())
@@ -110,7 +112,8 @@ impl Zone {
         match sync_state {
             _ if self.rules.prefer_upstream => Verdict::Fallback(sections),
             Some(SyncState::Current) => Verdict::Own(sections),
-            // Cluster DNS has other SRV targets, and one odd answer dissolves a mesh.
+            // Cluster DNS names pods differently, and a mesh would drop its peers after one such
+            // answer.
             Some(SyncState::Stale) if wanted == RecordType::SRV && !sections.answers.is_empty() => {
                 Verdict::StaleSrv(sections)
             }
@@ -118,7 +121,7 @@ impl Zone {
         }
     }
 
-    fn claims_all(&self, sync_state: SyncState) -> bool {
+    fn is_authoritative(&self, sync_state: SyncState) -> bool {
         self.rules.authoritative && matches!(sync_state, SyncState::Current | SyncState::Stale)
     }
 
@@ -137,14 +140,15 @@ impl Zone {
             return service.find(below, wanted, &self.rules, &self.here);
         }
         let mut labels = below.iter().copied().chain([id.name(), id.namespace()]);
-        (self.claims_all(sync_state) && !labels.any(is_wildcard)).then_some(Found::NoName)
+        (self.is_authoritative(sync_state) && !labels.any(is_wildcard)).then_some(Found::NoName)
     }
 
     fn namespace_exists(&self, namespace: &str) -> bool {
         let first = Id::new(namespace, "");
-        let held = self.services.range(&first..).next().map(|(id, _)| id);
+        let loaded = self.services.range(&first..).next().map(|(id, _)| id);
         let dropped = self.dropped.range(&first..).next();
-        held.into_iter()
+        loaded
+            .into_iter()
             .chain(dropped)
             .any(|id| id.namespace() == namespace)
             || !self.scopes.iter().any(|(scope, _)| *scope == Scope::All)
@@ -167,7 +171,7 @@ impl Zone {
     }
 
     /// The one name that an address leads back to, and the Service that gives it.
-    pub(super) fn pointer(&self, address: IpAddr) -> Option<(&Service, Name)> {
+    pub(super) fn ptr_target(&self, address: IpAddr) -> Option<(&Service, Name)> {
         let owns = |service: &&Service| service.cluster_ips().contains(&address);
         if let Some(service) = self.services_at(address).find(owns) {
             return Some((service, service.name(None, &self.rules)?));

@@ -55,8 +55,8 @@ impl Zone {
         }
         // Cluster DNS leaves out the unready pods too, so what it lacks may still be running.
         if service.lists_more_than_cluster_dns() {
-            let room = self.rules.max_records.saturating_sub(listed.len());
-            listed.extend(targets(name, &own).chain(targets(name, served)).take(room));
+            let space = self.rules.max_records.saturating_sub(listed.len());
+            listed.extend(targets(name, &own).chain(targets(name, served)).take(space));
         }
 
         let (weight, ttl) = srv_weight_and_ttl(listed.len(), &self.rules);

@@ -165,8 +165,8 @@ impl Service {
                     Some(label) => self.owners(label).map(|owners| owners.addresses),
                     None => Some(self.own_addresses()),
                 };
-                let room = rules.max_records - additionals.len();
-                let addresses = addresses.filter(|all| all.len() <= room);
+                let space = rules.max_records - additionals.len();
+                let addresses = addresses.filter(|all| all.len() <= space);
                 let addresses = addresses_of_type(addresses.unwrap_or_default(), RecordType::ANY);
                 additionals
                     .extend(addresses.map(|data| Record::from_rdata(name.clone(), ttl, data)));

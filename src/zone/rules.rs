@@ -2,13 +2,13 @@
 
 use hickory_proto::rr::Name;
 
-use super::{EndpointNames, Id, Location, ServicePattern};
+use super::{EndpointNames, Id, ServicePattern};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub domain: Name,
     pub ttl: u32,
-    /// The only Services to hold. Empty for all.
+    /// The only Services to load. Empty for all.
     pub services: Vec<String>,
     /// Whether each Service is fetched from a relay when it is first asked about.
     pub on_demand: bool,
@@ -21,6 +21,13 @@ pub(crate) struct Rules {
     pub prefer_upstream: bool,
     /// The most records that one answer is made from.
     pub max_records: usize,
+}
+
+/// Where podnamed runs, as far as it knows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Location {
+    pub node: Option<Box<str>>,
+    pub zone: Option<Box<str>>,
 }
 
 impl Rules {

@@ -1,4 +1,4 @@
-//! The parts of the cluster that the zone holds, and how far each is trusted.
+//! The parts of the cluster that podnamed watches, and how up to date the zone's copy of each is.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use super::Id;
 pub(crate) enum Scope {
     All,
     Namespace(String),
-    /// From a relay, for as long as questions need it.
+    /// From a relay, for as long as queries need it.
     Service(Id),
 }
 
@@ -49,14 +49,15 @@ impl fmt::Display for Scope {
     }
 }
 
-/// How far a scope's records can be trusted.
+/// How up to date a scope's records are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SyncState {
-    /// The first list is not in yet: SRV questions wait for it.
+    /// The Services have not been loaded yet. SRV queries wait, and the others are forwarded.
     Loading,
     Current,
-    /// The watch has been down for a while: cluster DNS comes first, except for SRV.
+    /// The watch has been down for a while. Cluster DNS is asked first, but SRV records keep their
+    /// targets.
     Stale,
-    /// Too old, or never listed: cluster DNS comes first.
+    /// The records are too old, or were never loaded. Cluster DNS is asked first.
     Expired,
 }

@@ -35,14 +35,14 @@ struct Place {
     row: u32,
 }
 
-/// One pod, else one address.
+/// All the addresses of one pod, or a single address that belongs to no pod.
 pub(super) struct Endpoint<'a> {
     service: &'a Service,
     /// The rows that give it its names, ordered by address.
     places: Vec<Place>,
 }
 
-/// Who answers to a label.
+/// The endpoints that have a label, and the addresses that it resolves to.
 pub(super) struct Owners<'a> {
     pub endpoints: Vec<Endpoint<'a>>,
     pub addresses: Vec<IpAddr>,
@@ -250,8 +250,8 @@ impl<'a> Endpoint<'a> {
         self.rows().find_map(|(row, _)| row.hostname)
     }
 
-    /// The one label by which SRV and PTR records name the endpoint. A label that another
-    /// endpoint has won would lead to the wrong pod, so the next kind stands in.
+    /// The one label by which SRV and PTR records name the endpoint. A label that another endpoint
+    /// has won would lead to the wrong pod, so the next kind is used in its place.
     pub fn target(&self) -> Option<Cow<'a, str>> {
         if let Some(hostname) = self.hostname() {
             return Some(hostname.into());

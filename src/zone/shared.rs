@@ -29,8 +29,8 @@ impl SharedZone {
         self.zone.read()
     }
 
-    /// Grows with every change. Read it before the zone, and what is stamped with it can only
-    /// look older than it is.
+    /// Grows with every change. Read it before the zone: an answer that is stamped with it can then
+    /// only look older than it is, never newer.
     pub fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
@@ -55,12 +55,12 @@ impl SharedZone {
         self.write(|zone| zone.set_sync_state(scope, sync_state));
     }
 
-    /// `source` must not block. It returns whether it had room.
+    /// `source` must not block. It returns false if its queue is full.
     pub fn send_wants_to(&self, source: impl Fn(WantedService) -> bool + Send + Sync + 'static) {
         _ = self.wants.set(Box::new(source));
     }
 
-    /// Asks the source for what a question needs. False if nothing will come of it.
+    /// Asks the source for what a query needs. False if nothing will come of it.
     pub fn subscribe(&self, name: &Name, wanted: RecordType) -> bool {
         let want = self.read().want(name, wanted);
         want.is_none_or(|want| self.wants.get().is_some_and(|source| source(want)))

@@ -2,14 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Below, Row, Service, Zone};
-
-/// Where podnamed runs, as far as it knows.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Location {
-    pub node: Option<Box<str>>,
-    pub zone: Option<Box<str>>,
-}
+use super::{Below, Location, Row, Service};
 
 /// Which endpoints a name stands for.
 #[derive(Clone, Debug)]
@@ -26,25 +19,6 @@ impl Area<'_> {
             // A zone's name may have capitals, which DNS ignores.
             Self::Zone(zone) => row.zone.is_some_and(|own| own.eq_ignore_ascii_case(zone)),
             Self::Node(node) => row.node == Some(node),
-        }
-    }
-}
-
-impl Zone {
-    pub fn own_zone(&self) -> Option<&str> {
-        self.here.zone.as_deref()
-    }
-
-    /// A topology zone in the settings comes before one that is learnt.
-    pub fn would_learn(&self, zone: &str) -> bool {
-        self.rules.location.zone.is_none() && self.own_zone() != Some(zone)
-    }
-
-    pub fn learn_own_zone(&mut self, zone: &str) {
-        if self.would_learn(zone) {
-            self.here.zone = Some(zone.into());
-            self.last_change += 1;
-            self.last_relocation = self.last_change;
         }
     }
 }

@@ -58,7 +58,7 @@ fn a_change_in_the_cluster_retires_no_answer_about_another_address() {
 }
 
 #[test]
-fn a_miss_is_kept_as_its_soa_says() {
+fn a_negative_answer_is_cached_as_its_soa_says() {
     let upstream = Upstream::new(|asked| {
         let mut reply = asked.reply(ResponseCode::NXDomain);
         match asked.name().as_str() {

@@ -159,7 +159,7 @@ fn without_tcp_the_truncated_reply_is_passed_on() {
 
 /// As when the upstream's pod is gone, and nothing is left to reset the connection.
 #[test]
-fn a_kept_connection_that_has_gone_silent_is_replaced() {
+fn a_reused_connection_that_has_gone_silent_is_replaced() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = Server::from_command(&mut podnamed(&format!(
         "serve --no-watch --upstream tcp://{}",
@@ -223,7 +223,7 @@ fn a_reply_must_match_its_query() {
 }
 
 #[test]
-fn equal_questions_in_flight_share_one_query() {
+fn equal_queries_in_flight_are_forwarded_once() {
     let upstream = Upstream::silent();
     let server = Server::with_objects(&upstream, "--cache-size 0");
     let mut client = server.tcp();

@@ -119,7 +119,7 @@ fn a_query_may_arrive_a_byte_at_a_time() {
 }
 
 #[test]
-fn at_the_cap_the_longest_idle_connection_makes_room() {
+fn at_the_cap_the_longest_idle_connection_is_closed() {
     let server = server("");
     let connect = |_| {
         let mut client = server.tcp();

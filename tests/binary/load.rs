@@ -9,10 +9,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::support::*;
 
 /// The resolver's budget and the cache, with room for the allocator's waste.
-const ROOM_MIB: u64 = 26;
+const MAX_GROWTH_MIB: u64 = 26;
 
 #[test]
-fn a_dead_domain_gives_way_and_other_names_are_answered() {
+fn queries_for_a_dead_domain_are_evicted_and_other_names_are_answered() {
     let upstream = Upstream::new(|asked| {
         (!asked.name().ends_with("dead.test.")).then(|| asked.addresses(60, &["192.0.2.1"]))
     });
@@ -54,7 +54,7 @@ fn queries_that_wait_for_the_upstream_share_the_records_that_back_them() {
     for client in &mut clients {
         assert_eq!(client.receive().unwrap().answers.len(), 1000);
     }
-    assert!(server.peak_mib() < idle + ROOM_MIB);
+    assert!(server.peak_mib() < idle + MAX_GROWTH_MIB);
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn tcp_clients_that_do_not_read_lose_their_connections_and_no_other_does() {
             assert_eq!(reader.ask(&query("h0.test. A")).answers.len(), 4000);
             server.metric(r#"dropped_total{limit="tcp_buffers"}"#) > 0.0
         });
-        assert!(server.peak_mib() < idle + ROOM_MIB);
+        assert!(server.peak_mib() < idle + MAX_GROWTH_MIB);
     }
 }
 
@@ -101,7 +101,7 @@ fn a_client_that_pipelines_large_answers_and_reads_them_gets_them_all() {
 }
 
 #[test]
-fn at_the_cap_on_connections_the_client_with_the_most_gives_way() {
+fn at_the_cap_on_connections_the_client_with_the_most_loses_one() {
     let server = Server::with_objects(&Upstream::silent(), "");
     let mut quiet = TcpPeer::from_address("127.0.0.2", server.address);
     quiet.ask(&query("api.shop~ A"));
@@ -129,7 +129,7 @@ fn bursts_to_a_tcp_upstream_use_their_connections_again() {
 }
 
 #[test]
-fn queries_that_the_kernel_had_no_room_for_are_counted() {
+fn queries_that_the_kernel_dropped_are_counted() {
     let server = Server::with_objects(&Upstream::silent(), "");
     let (process, client) = (Pid::from_child(&server.process), server.udp());
     let message = query("api.shop~ A").to_vec().unwrap();

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// What is left of a sidecar's 64 MiB beside the idle binary, the resolver and the cache.
-const ROOM_MIB: u64 = 38;
+const MAX_GROWTH_MIB: u64 = 38;
 
 /// Lists the objects, saves them, and starts again from the state folder and a second list.
 /// Returns how many Services were held.
@@ -28,7 +28,7 @@ fn assert_fits(objects: impl IntoIterator<Item = Value>, questions: &[&str]) -> 
         }
         assert_eq!(server.ask("web.shop~ A"), "10.1.0.1");
         let grown = server.peak_mib().saturating_sub(idle);
-        assert!(grown < ROOM_MIB, "it grew by {grown} MiB");
+        assert!(grown < MAX_GROWTH_MIB, "it grew by {grown} MiB");
         held = server.metric("services ");
     }
     held
@@ -46,14 +46,14 @@ fn with_ports(service: &str, ports: &Value, pods: &[String]) -> [Value; 2] {
 }
 
 #[test]
-fn many_services_of_many_ports_are_all_held() {
+fn many_services_of_many_ports_are_all_loaded() {
     let (ports, pod) = (ports(25, "p"), many_addresses(1));
     let objects = (0..9990).flat_map(|number| with_ports(&format!("s{number}"), &ports, &pod));
     assert_eq!(assert_fits(objects, &["s9989.shop~ SRV"]), 9991.0);
 }
 
 #[test]
-fn services_without_endpoints_are_let_go_by_their_bytes() {
+fn services_without_endpoints_are_dropped_by_their_bytes() {
     let ports = ports(10_000, &"p".repeat(58));
     let objects = (0..15).flat_map(|number| with_ports(&format!("s{number}"), &ports, &[]));
     assert!(assert_fits(objects, &[]) < 16.0);

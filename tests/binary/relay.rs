@@ -96,7 +96,7 @@ fn absence_is_subscribed_to_and_an_empty_namespace_covers_all_its_names() {
 }
 
 #[test]
-fn what_the_relay_or_the_sidecar_does_not_hold_is_left_to_cluster_dns() {
+fn what_the_relay_or_the_sidecar_has_not_loaded_is_left_to_cluster_dns() {
     let big = [headless("big"), slice("big", &many_addresses(20))];
     let api = Api::with_web(&["10.1.0.1"]);
     big.into_iter().for_each(|object| api.put(object));
@@ -119,7 +119,7 @@ fn what_the_relay_or_the_sidecar_does_not_hold_is_left_to_cluster_dns() {
 }
 
 #[test]
-fn a_service_that_was_let_go_comes_back_when_it_fits() {
+fn a_service_that_was_dropped_comes_back_when_it_fits() {
     let api = Api::with_web(&["10.1.0.1"]);
     let relay = Relay::watching(&api, "");
     let sidecar = relay.sidecar(&upstream(), "--max-endpoints 10");

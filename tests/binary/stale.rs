@@ -25,7 +25,7 @@ fn an_expired_answer_is_refreshed_first() {
 }
 
 #[test]
-fn a_failing_upstream_releases_answers_and_misses_until_it_recovers() {
+fn while_the_upstream_fails_stale_answers_are_served_negative_ones_too() {
     let (server, upstream) = expired("");
     upstream.set(|asked| Some(asked.reply(ResponseCode::ServFail)));
     let (answer, miss) = (server.reply("a.test. A"), server.reply("miss.test. A"));

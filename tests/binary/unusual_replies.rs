@@ -121,7 +121,7 @@ fn an_upstream_that_drops_or_garbles_edns_is_asked_without_it() {
 }
 
 #[test]
-fn a_client_with_room_gets_a_large_answer_from_an_upstream_without_tcp() {
+fn a_client_that_offers_enough_gets_a_large_answer_from_an_upstream_without_tcp() {
     let upstream = Upstream::new(|asked| {
         let addresses = many_addresses(125);
         let whole = asked.addresses(60, &Vec::from_iter(addresses.iter().map(String::as_str)));

@@ -147,7 +147,7 @@ fn a_start_reads_from_the_api_servers_cache_and_watches_for_minutes() {
 }
 
 #[test]
-fn before_the_first_list_srv_waits_and_all_else_is_forwarded() {
+fn until_the_services_are_loaded_srv_waits_and_all_else_is_forwarded() {
     let api = Api::with_web(&["10.1.0.1"]);
     api.go_down();
     let upstream = upstream();

@@ -1,37 +1,30 @@
-//! The TCP or TLS connections to one upstream, and the questions that wait for one.
+//! The TCP or TLS connections to one upstream, and the queries that wait for one.
 //!
-//! A connection carries one question at a time, because CoreDNS answers them in order and a slow
-//! name would hold up all behind it. A question takes whichever connection is ready first.
+//! A connection carries one query at a time, because CoreDNS answers them in order and a slow name
+//! would hold up all behind it. A query takes whichever connection is ready first.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::outbox::{Outbox, TryId};
-use crate::resolver::shares::{Holder, Path, heaviest_first};
+use super::request_queue::{Request, RequestQueue};
+use crate::resolver::fairness::{Consumer, Path, heaviest_first};
 use crate::resolver::sockets::{Fault, Order, SocketId};
 use crate::routes::{Address, Protocol};
 
 /// CoreDNS closes an idle connection after 8 s.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
-/// Long enough for the kernel to ask twice more.
+/// Long enough for the kernel to retransmit the SYN twice.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(3500);
 /// A reply that nobody needs any more is awaited for this long, to keep its connection.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// An upstream gets this many even when others have used up the budget.
-const ALWAYS_ALLOWED: usize = 8;
-
-pub(super) struct Request {
-    pub id: TryId,
-    pub message: Vec<u8>,
-    pub path: Path,
-    /// After this long its connection may be given up for another question.
-    pub overdue_after: Duration,
-}
+const MIN_CONNECTIONS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     FirstTry,
-    /// The same question went out then, and is overdue.
+    /// A retry of a query that was sent at this time, and is overdue.
     Replaces(Instant),
     Probe,
 }
@@ -40,7 +33,7 @@ enum State {
     Connecting,
     Idle,
     Busy(Request),
-    /// Its question has been answered otherwise, and had this id.
+    /// It awaits the reply with this message id, which nobody needs any more.
     Draining([u8; 2]),
 }
 
@@ -53,18 +46,17 @@ struct Connection {
 pub(super) struct Connections {
     address: Address,
     all: BTreeMap<SocketId, Connection>,
-    /// Those from the least crowded domain and client come first.
-    queue: BTreeMap<(usize, TryId), Request>,
-    /// Each one's rank, and since when it has been in the queue.
-    ranks: BTreeMap<TryId, (usize, Instant)>,
-    /// Second tries, which only take a connection that has just shown that it works.
+    /// Near the limit, queries from the least crowded domain and client come first.
+    queue: RequestQueue,
+    /// Retries that open no connection, but wait for one that has just carried a reply.
     second_tries: BTreeMap<TryId, Request>,
     last_reply: Option<Instant>,
-    /// Once a firewall seems to drop TCP alone, truncated replies wait only `overdue_after` for it.
+    /// Set when a connection attempt times out although UDP works. Further attempts then get only
+    /// `overdue_after`.
     is_firewalled: bool,
-    /// Without that, a connection that times out shows an outage rather than a firewall.
+    /// The time of the last reply over UDP, which tells a firewall from an outage.
     pub heard_over_udp: Option<Instant>,
-    /// That of the last request.
+    /// The [`Request::overdue_after`] of the latest request.
     overdue_after: Duration,
     pub next_timer: Option<Instant>,
 }
@@ -74,8 +66,7 @@ impl Connections {
         Self {
             address,
             all: BTreeMap::new(),
-            queue: BTreeMap::new(),
-            ranks: BTreeMap::new(),
+            queue: RequestQueue::default(),
             second_tries: BTreeMap::new(),
             last_reply: None,
             is_firewalled: false,
@@ -99,14 +90,14 @@ impl Connections {
         if needs_no_new_one {
             self.second_tries.insert(request.id, request);
         } else {
-            // The pod behind the kept connections may be gone, with nothing left to reset them.
+            // The pod behind the idle connections may be gone, with nothing left to reset them.
             if matches!(purpose, Purpose::Replaces(_)) {
                 self.close_where(out, |connection| matches!(connection.state, State::Idle));
             }
             self.enqueue(now, request, out);
             // The attempts that are under way may have met an outage that is over.
             let is_first = matches!(purpose, Purpose::FirstTry) && self.freshest_idle().is_none();
-            if is_first && self.queue.len() <= self.connecting() && self.has_room(out) {
+            if is_first && self.queue.len() <= self.connecting() && self.may_connect(out) {
                 self.connect(now, out);
             }
         }
@@ -114,7 +105,7 @@ impl Connections {
     }
 
     pub fn cancel(&mut self, now: Instant, id: TryId, out: &mut Outbox) {
-        self.take_queued(id);
+        self.queue.remove(id);
         self.second_tries.remove(&id);
         for connection in self.all.values_mut() {
             if let State::Busy(request) = &connection.state
@@ -161,21 +152,16 @@ impl Connections {
         let Some(connection) = self.close(socket, out) else {
             return;
         };
-        let is_unserved = self.queue.len() > self.connecting();
-        let longest = self.ranks.iter().min_by_key(|(_, (_, since))| *since);
-        let longest = longest.filter(|(_, (_, since))| is_unserved || *since <= connection.since);
-        let longest = longest.map(|(&id, _)| id);
         let lost = match connection.state {
-            // A server may close a kept connection at any time, which is no failure. The others
-            // that are kept may be closed too, and each would cost a round trip to find out.
+            // A server may close a reused connection at any time, which is no failure. The idle
+            // ones may be closed too, and each would cost a round trip to find out.
             State::Busy(request) if connection.has_replied => {
                 self.close_where(out, |connection| matches!(connection.state, State::Idle));
                 self.enqueue(now, request, out);
                 None
             }
             State::Busy(request) => Some(request),
-            // The attempt was for the question that has waited longest, if that was there by then.
-            State::Connecting => longest.and_then(|id| self.take_queued(id)),
+            State::Connecting => self.take_request_for_attempt(connection.since),
             State::Idle | State::Draining(_) => None,
         };
         out.failed.extend(lost.map(|request| (request.id, fault)));
@@ -206,42 +192,38 @@ impl Connections {
         self.close_where(out, |_| true);
     }
 
+    /// A connection attempt has failed. It counts as made for the request that has waited longest,
+    /// unless that came later and another attempt is under way for it.
+    fn take_request_for_attempt(&mut self, began: Instant) -> Option<Request> {
+        let (id, joined) = self.queue.longest_waiting()?;
+        let lacks_an_attempt = self.queue.len() > self.connecting();
+        (lacks_an_attempt || joined <= began).then(|| self.queue.remove(id))?
+    }
+
     fn enqueue(&mut self, now: Instant, request: Request, out: &Outbox) {
-        let rank = if self.has_room(out) {
+        let rank = if self.may_connect(out) {
             0
         } else {
             self.crowding(&request.path)
         };
-        self.ranks.insert(request.id, (rank, now));
-        self.queue.insert((rank, request.id), request);
+        self.queue.insert(now, rank, request);
     }
 
-    /// How much a question has in common with the others that want a connection, on average.
+    /// How much a query has in common with the others that want a connection, on average.
     fn crowding(&self, path: &Path) -> usize {
         let others = self
             .busy()
             .map(|(_, _, request)| request)
-            .chain(self.queue.values().take(64));
+            .chain(self.queue.iter().take(64));
         let (count, sum) = others.fold((1, 0), |(count, sum), other| {
             (count + 1, sum + other.path.closeness(path))
         });
         100 * sum / count
     }
 
-    fn take_queued(&mut self, id: TryId) -> Option<Request> {
-        let (rank, _) = self.ranks.remove(&id)?;
-        self.queue.remove(&(rank, id))
-    }
-
-    fn dequeue(&mut self) -> Option<Request> {
-        let (_, request) = self.queue.pop_first()?;
-        self.ranks.remove(&request.id);
-        Some(request)
-    }
-
     fn dispatch(&mut self, now: Instant, out: &mut Outbox) {
         while let Some((socket, has_replied)) = self.freshest_idle() {
-            let request = self.dequeue();
+            let request = self.queue.pop_first();
             let second_try = || Some(has_replied.then(|| self.second_tries.pop_first())??.1);
             let (Some(request), Some(connection)) =
                 (request.or_else(second_try), self.all.get_mut(&socket))
@@ -253,7 +235,7 @@ impl Connections {
             connection.enter(now, State::Busy(request));
         }
         let mut lacking = self.queue.len().saturating_sub(self.connecting());
-        while lacking > 0 && (self.has_room(out) || self.make_room(now, out)) {
+        while lacking > 0 && (self.may_connect(out) || self.evict_one(now, out)) {
             self.connect(now, out);
             lacking -= 1;
         }
@@ -281,25 +263,26 @@ impl Connections {
         self.all.insert(socket, connection);
     }
 
-    /// Gives up a connection that nobody waits on, or else the one that weighs most, if that is
-    /// overdue or comes from a more crowded domain or client than the question that waits.
-    fn make_room(&mut self, now: Instant, out: &mut Outbox) -> bool {
+    /// Closes a connection that nobody waits on, or else the heaviest busy one, if its query is
+    /// overdue or comes from a more crowded domain or client than the next in the queue. Returns
+    /// whether it closed one.
+    fn evict_one(&mut self, now: Instant, out: &mut Outbox) -> bool {
         let draining = self
             .all
             .iter()
             .find(|(_, it)| matches!(it.state, State::Draining(_)));
         let socket = draining.map(|(&socket, _)| socket).or_else(|| {
-            let waiting = self.crowding(&self.queue.values().nth(self.connecting())?.path);
-            let holders = self.busy().map(|(id, since, request)| Holder {
+            let waiting = self.crowding(&self.queue.iter().nth(self.connecting())?.path);
+            let consumers = self.busy().map(|(id, since, request)| Consumer {
                 path: request.path,
-                held_for: now - since,
+                age: now - since,
                 id,
             });
-            let heaviest = heaviest_first(holders.collect()).next()?;
+            let heaviest = heaviest_first(consumers.collect()).next()?;
             let (socket, since, request) = self.busy().find(|(socket, ..)| *socket == heaviest)?;
-            let gives_way = now >= since + request.overdue_after
+            let is_evicted = now >= since + request.overdue_after
                 || 10 * waiting < 9 * self.crowding(&request.path);
-            gives_way.then_some(socket)
+            is_evicted.then_some(socket)
         });
         let Some(Connection { state, since, .. }) =
             socket.and_then(|socket| self.close(socket, out))
@@ -309,17 +292,16 @@ impl Connections {
         match state {
             State::Busy(request) if now < since + request.overdue_after => {
                 let rank = self.crowding(&request.path);
-                self.ranks.insert(request.id, (rank, now));
-                self.queue.insert((rank, request.id), request);
+                self.queue.insert(now, rank, request);
             }
-            State::Busy(request) => out.failed.push_back((request.id, Fault::Displaced)),
+            State::Busy(request) => out.failed.push_back((request.id, Fault::Evicted)),
             _ => {}
         }
         true
     }
 
-    fn has_room(&self, out: &Outbox) -> bool {
-        self.all.len() < ALWAYS_ALLOWED || out.connection_bytes >= self.bytes_each()
+    fn may_connect(&self, out: &Outbox) -> bool {
+        self.all.len() < MIN_CONNECTIONS || out.connection_bytes >= self.bytes_each()
     }
 
     /// The socket, its task and its buffers.
@@ -341,7 +323,8 @@ impl Connections {
         Some(connection.since + timeout)
     }
 
-    /// Using the same few again lets the others time out.
+    /// The idle connection that was used last, and whether it has ever carried a reply. Reusing the
+    /// same few lets the others time out.
     fn freshest_idle(&self) -> Option<(SocketId, bool)> {
         let idle = self
             .all

@@ -5,19 +5,19 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::tries::FetchId;
+use crate::resolver::fairness::Path;
 use crate::resolver::question::{Client, Question};
-use crate::resolver::shares::Path;
 use crate::wire::SAFE_PAYLOAD;
 
-/// Ways to put a question over UDP.
+/// The forms in which a query can be sent over UDP.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Offers {
+pub(super) struct UdpOffers {
     pub without_edns: bool,
     /// The largest size offered by EDNS.
     pub edns: Option<u16>,
 }
 
-impl Offers {
+impl UdpOffers {
     pub fn add(&mut self, payload: Option<u16>) {
         self.without_edns |= payload.is_none();
         self.edns = self.edns.max(payload);
@@ -30,7 +30,7 @@ pub(super) struct Demand {
     pub question: Rc<Question>,
     pub client: IpAddr,
     pub last_asked: Instant,
-    pub offers: Offers,
+    pub offers: UdpOffers,
     /// Whether a client asked over TCP. It will not ask again, however long it takes.
     pub over_tcp: bool,
 }
@@ -42,7 +42,7 @@ impl Demand {
             question: question.clone(),
             client: client.address.ip(),
             last_asked: now,
-            offers: Offers::default(),
+            offers: UdpOffers::default(),
             over_tcp: false,
         };
         demand.add(now, question, client);
@@ -71,8 +71,9 @@ impl Demand {
             .map(|payload| payload.max(SAFE_PAYLOAD))
     }
 
-    /// What may get through where EDNS or a fragmented reply does not, and means the same.
-    pub fn modest_payload(&self) -> Option<u16> {
+    /// The EDNS size to fall back on where EDNS or a fragmented reply is dropped. It never changes
+    /// the query's meaning.
+    pub fn safe_payload(&self) -> Option<u16> {
         self.question.query.needs_edns().then_some(SAFE_PAYLOAD)
     }
 

@@ -12,13 +12,13 @@ pub(super) enum Failure {
     Fault(#[from] Fault),
     #[error("it answered {}", code_name(*.0))]
     Code(ResponseCode),
-    #[error("it referred the question to another server")]
+    #[error("it referred the query to another server")]
     Referral,
     #[error("its reply was damaged")]
     Damaged,
     #[error("it did not reply")]
     Silence,
-    #[error("it sends the question back to podnamed")]
+    #[error("it sends the query back to podnamed")]
     Loop,
 }
 

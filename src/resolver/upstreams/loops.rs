@@ -14,10 +14,10 @@ const PREFIX: &str = "podnamed-loop-";
 
 pub(super) struct LoopCheck {
     label: String,
-    /// The question that the last probe was sent for.
+    /// The query that the last probe was sent for.
     suspect: Option<Rc<Question>>,
     probes: Throttle,
-    complaints: Throttle,
+    log_throttle: Throttle,
 }
 
 impl LoopCheck {
@@ -26,7 +26,7 @@ impl LoopCheck {
             label: format!("{PREFIX}{token:016x}"),
             suspect: None,
             probes: Throttle::every(Duration::from_secs(1)),
-            complaints: Throttle::for_logs(),
+            log_throttle: Throttle::for_logs(),
         }
     }
 
@@ -35,7 +35,7 @@ impl LoopCheck {
         let name = question.name.prepend_label(self.label.as_bytes()).ok()?;
         self.probes.allows(now).then(|| {
             self.suspect = Some(question.clone());
-            question.about(name, question.names)
+            question.about(name, question.kind)
         })
     }
 
@@ -43,18 +43,18 @@ impl LoopCheck {
         name.iter().next() == Some(self.label.as_bytes())
     }
 
-    /// A probe has come back. Returns the question that it was sent for.
+    /// A probe has come back. Returns the query that it was sent for.
     pub fn proven(
         &mut self,
         now: Instant,
         upstream: &Address,
         probe: &Name,
     ) -> Option<Rc<Question>> {
-        if self.complaints.allows(now) {
+        if self.log_throttle.allows(now) {
             error!(
                 %upstream,
                 name = probe.base_name().to_ascii(),
-                "forwarding loop: this upstream sends the question back to podnamed; point one of the two elsewhere"
+                "forwarding loop: this upstream sends the query back to podnamed; point one of the two elsewhere"
             );
         }
         self.suspect

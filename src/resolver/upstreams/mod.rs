@@ -1,8 +1,8 @@
-//! Puts questions to upstreams, and hides their faults.
+//! Forwards queries to upstreams, with retries and failover.
 //!
-//! A *fetch* is one question at a route, shared by all clients that ask it. It has an *exchange*
-//! with each of the route's upstreams, which sends *tries*: single messages, over UDP or over one
-//! of the upstream's connections.
+//! A *fetch* is one query at a route, shared by all clients that ask it. It has an *exchange* with
+//! each of the route's upstreams, which sends *tries*: single messages, over UDP or over one of the
+//! upstream's connections. This file keeps the table of fetches.
 
 mod connections;
 mod demand;
@@ -13,6 +13,8 @@ mod health;
 mod loops;
 mod outbox;
 mod outcome;
+mod probes;
+mod request_queue;
 mod retries;
 mod routes;
 mod rtt;
@@ -29,7 +31,7 @@ use hickory_proto::rr::Name;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-pub(super) use outcome::{Outcome, Outlook, Quality};
+pub(super) use outcome::{FetchStatus, Outcome, Quality};
 pub(super) use tries::FetchId;
 
 use self::connections::Connections;
@@ -41,16 +43,16 @@ use self::routes::Routes;
 use self::tries::{OpenTry, Tries};
 use self::upstream::Upstream;
 use super::budget::Budget;
+use super::fairness::Consumer;
 use super::question::{Client, Question};
-use super::shares::Holder;
 use super::sockets::{Fault, Order, Report, SocketId};
 use super::timers::Timers;
 use crate::metrics::{Bound, Metrics};
 use crate::panics::contain;
-use crate::routes::{Protocol, RouteTable};
+use crate::routes::RouteTable;
 use crate::wire::{Reply, Unusable};
 
-/// A fetch's place in this module's tables.
+/// The bytes that a fetch takes in this module's tables.
 const BOOKKEEPING: usize = 192;
 
 pub(super) struct Upstreams {
@@ -94,7 +96,7 @@ impl Upstreams {
         }
     }
 
-    /// If the routes differ, all that is out is given up, and it returns true.
+    /// If the routes differ from the current ones, cancels every fetch and returns true.
     pub fn set_routes(&mut self, now: Instant, table: RouteTable) -> bool {
         if self.routes.table == table {
             return false;
@@ -133,13 +135,13 @@ impl Upstreams {
         })
     }
 
-    /// Starts a fetch, or joins the one that is out. `objects` comes back with its outcomes.
+    /// Starts a fetch, or joins the one that is out. `revision` comes back with its outcomes.
     pub fn ask(
         &mut self,
         now: Instant,
         question: &Rc<Question>,
         client: Client,
-        objects: u64,
+        revision: u64,
     ) -> FetchId {
         if let Some(&id) = self.pending.get(&*question.key) {
             self.update(now, id, |fetch, _| fetch.join(now, question, client));
@@ -154,7 +156,7 @@ impl Upstreams {
         let fetch = Fetch::new(
             now,
             Demand::new(now, id, question, client),
-            objects,
+            revision,
             index,
             route,
         );
@@ -175,12 +177,12 @@ impl Upstreams {
         !self.pending.contains_key(&*question.key)
     }
 
-    pub fn outlook(&self, now: Instant, question: &Question) -> Outlook {
+    pub fn fetch_status(&self, now: Instant, question: &Question) -> FetchStatus {
         let fetch = self
             .pending
             .get(&*question.key)
             .and_then(|id| self.fetches.get(id));
-        let fetch = fetch.filter(|fetch| !fetch.is_cold(now));
+        let fetch = fetch.filter(|fetch| !fetch.is_outdated(now));
         let route = &self.routes.all[self.routes.find(&question.name)];
         let healths = || {
             route
@@ -189,10 +191,10 @@ impl Upstreams {
                 .map(|&index| &self.tries.upstreams[index].health)
         };
         let working = healths().find(|health| !health.is_silent(now));
-        Outlook {
+        FetchStatus {
             asked_since: (fetch.filter(|fetch| !fetch.has_another_chance(now)))
                 .map_or(now, |fetch| fetch.began),
-            usual: working.map_or(Duration::ZERO, |health| health.usual(question.names)),
+            usual: working.map_or(Duration::ZERO, |health| health.usual(question.kind)),
             silent_at: healths()
                 .try_fold(now, |latest, health| Some(latest.max(health.silent_at()?))),
             asked_anew: fetch.and_then(|fetch| match fetch.demand.lacks_offer_of(question) {
@@ -204,32 +206,8 @@ impl Upstreams {
     }
 
     pub fn handle(&mut self, now: Instant, socket: SocketId, report: Report) {
-        let Tries { upstreams, out, .. } = &mut self.tries;
-        match (
-            upstreams
-                .iter_mut()
-                .find(|it| it.connections.contains(socket)),
-            report,
-        ) {
-            (None, Report::Received(message)) => self.received(now, socket, message),
-            (None, Report::Failed(fault)) => out.failed.push_back((socket, fault)),
-            (None, Report::Connected) => {}
-            (Some(upstream), Report::Connected) => {
-                upstream.is_verified = Some(true);
-                upstream.connections.connected(now, socket, out);
-            }
-            (Some(upstream), Report::Received(message)) => {
-                let answered = upstream.connections.received(now, socket, message, out);
-                answered
-                    .into_iter()
-                    .for_each(|id| self.received(now, id, message));
-            }
-            (Some(upstream), Report::Failed(fault)) => {
-                if matches!(fault, Fault::Untrusted(_)) {
-                    upstream.is_verified = Some(false);
-                }
-                upstream.connections.failed(now, socket, fault, out);
-            }
+        if let Some((id, message)) = self.tries.handle(now, socket, report) {
+            self.received(now, id, message);
         }
     }
 
@@ -240,16 +218,7 @@ impl Upstreams {
 
     /// Handles one timer. Returns false if none is due.
     pub fn handle_timer(&mut self, now: Instant) -> bool {
-        let is_due = |upstream: &Upstream| upstream.next_timer().is_some_and(|due| due <= now);
-        if let Some(index) = self.tries.upstreams.iter().position(is_due) {
-            let upstream = &mut self.tries.upstreams[index];
-            upstream.connections.handle_timer(now, &mut self.tries.out);
-            let has_ended = upstream.probes_end.take_if(|end| now >= *end).is_some();
-            match upstream.health.take_probe(now) {
-                Some(earlier) => self.tries.probe_health(now, index, earlier),
-                None if has_ended => self.tries.close_probes(now, index, 0),
-                None => {}
-            }
+        if self.tries.handle_timer(now) {
             return true;
         }
         let due = self.timers.take_due(now);
@@ -259,7 +228,7 @@ impl Upstreams {
     /// Call it until it gives `None`, after anything else.
     pub fn next_outcome(&mut self, now: Instant) -> Option<Outcome> {
         while let Some((id, fault)) = self.tries.out.failed.pop_front() {
-            if matches!(fault, Fault::Displaced) {
+            if matches!(fault, Fault::Evicted) {
                 self.metrics.dropped(Bound::UpstreamConnections);
             }
             if let Some(sent) = self.tries.open.get(&id).cloned() {
@@ -297,10 +266,10 @@ impl Upstreams {
             + self.tries.open.len() * self.bytes_per_try
     }
 
-    pub fn holders(&self, now: Instant) -> impl Iterator<Item = Holder<FetchId>> {
-        self.fetches.iter().map(move |(&id, fetch)| Holder {
+    pub fn consumers(&self, now: Instant) -> impl Iterator<Item = Consumer<FetchId>> {
+        self.fetches.iter().map(move |(&id, fetch)| Consumer {
             path: fetch.demand.path(),
-            held_for: now - fetch.began,
+            age: now - fetch.began,
             id,
         })
     }
@@ -329,25 +298,8 @@ impl Upstreams {
             }
             return;
         }
-        let upstream = &mut self.tries.upstreams[index];
-        let was_silent = upstream.health.is_silent(now);
-        let is_first_word = upstream.health.heard_since(sent.sent).is_none();
-        let names = what.fetch.map(|_| what.question.names);
-        upstream.health.replied(now, sent.sent, names);
-        if what.form.over_udp {
-            upstream.connections.heard_over_udp = Some(now);
-            upstream
-                .health
-                .replied_over_udp(now, what.form.payload.is_some());
-        } else if what.is_retry && is_first_word && upstream.address.protocol == Protocol::Udp {
-            upstream.health.may_drop_udp = true;
-        }
-        if let Some(names) = names {
-            upstream.show_round_trip(names);
-            if now - sent.sent <= upstream.health.timeout(names) {
-                upstream.last_answered = Some(what.question.clone());
-            }
-        }
+        let was_silent = self.tries.upstreams[index].health.is_silent(now);
+        self.tries.learn_from_reply(now, &sent);
         self.try_ended(now, id, &sent, result.map_err(Failure::from));
         self.tries.close_probes(now, index, 0);
         if was_silent {

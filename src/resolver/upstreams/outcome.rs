@@ -7,21 +7,21 @@ use super::tries::FetchId;
 use crate::resolver::question::Question;
 use crate::wire::Reply;
 
-/// What a question can expect from its upstreams.
-pub(in crate::resolver) struct Outlook {
-    /// Since when it has been out, or now.
+/// How the fetch for a query is going, and what can be expected from its upstreams.
+pub struct FetchStatus {
+    /// When the fetch began, or now if there is none.
     pub asked_since: Instant,
-    /// When it was last put in another way, or again after an outage.
+    /// When the query was last sent in another form, or again after an outage.
     pub asked_anew: Option<Instant>,
     pub usual: Duration,
-    /// When all of them will have proved silent, if all are in doubt.
+    /// When all the upstreams will count as silent, if all are suspected to be down.
     pub silent_at: Option<Instant>,
     pub partial: Option<Partial>,
 }
 
 /// A truncated reply, while the whole one is being fetched.
 #[derive(Clone)]
-pub(in crate::resolver) struct Partial {
+pub struct Partial {
     pub reply: Rc<Reply>,
     /// The size that its query offered.
     pub offered: u16,
@@ -30,38 +30,39 @@ pub(in crate::resolver) struct Partial {
 }
 
 impl Partial {
-    /// In seconds, unless it has expired.
+    /// In seconds, or `None` once it has expired.
     pub fn age(&self, now: Instant) -> Option<u32> {
         let age = (now - self.arrived).as_secs() as u32;
         (Some(age) < self.reply.shortest_ttl()).then_some(age)
     }
 }
 
-/// A fetch may have several: a truncated reply, a stand-in's, and the one that replaces it.
-pub(in crate::resolver) struct Outcome {
+/// News from a fetch. There may be several: a truncated reply, a later upstream's reply, and an
+/// earlier upstream's that replaces it.
+pub struct Outcome {
     pub fetch: FetchId,
     pub question: Rc<Question>,
     /// As given when the fetch began.
-    pub objects: u64,
-    /// Whether a stand-in's reply has come before it.
+    pub revision: u64,
+    /// Whether a later upstream's reply has been passed on before it.
     pub is_replacement: bool,
-    /// `None` if only the [`Outlook`] has changed.
+    /// `None` if only the [`FetchStatus`] has changed.
     pub found: Option<Found>,
 }
 
-pub(in crate::resolver) struct Found {
+pub struct Found {
     pub reply: Rc<Reply>,
-    /// When it arrived, and after how long. A stand-in's may have been held back since.
+    /// When it arrived, and how long it took. It may have waited for an earlier upstream since.
     pub timing: Option<(Instant, Duration)>,
     pub quality: Quality,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::resolver) enum Quality {
+pub enum Quality {
     Good,
-    /// Better than nothing, but not than an old answer: cut short, or a miss from an upstream
-    /// that stood in for one which may know the name.
-    Doubtful,
+    /// Better than nothing, but worse than a stale answer: it is truncated, or a negative answer
+    /// from a later upstream while an earlier one may know the name.
+    Inconclusive,
     /// podnamed's own SERVFAIL, which says what went wrong.
     Failure,
 }

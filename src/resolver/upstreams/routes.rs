@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use hickory_proto::rr::Name;
 
-use super::retries::Retries;
+use super::retries::RetryBudget;
 use crate::metrics::{Bound, Metrics};
-use crate::resolver::shares::Path;
+use crate::resolver::fairness::Path;
 use crate::routes::{Address, RouteTable, longest_match};
 
 pub(super) struct Routes {
@@ -21,8 +21,8 @@ pub(super) struct Routes {
 pub(super) struct Route {
     /// In order of preference.
     pub upstreams: Vec<usize>,
-    /// Its own, so that a dead route does not take the others' retries.
-    retries: Retries,
+    /// Each route has its own budget, so that a dead route does not use up the others' retries.
+    retries: RetryBudget,
     metrics: Arc<Metrics>,
 }
 
@@ -42,7 +42,7 @@ impl Routes {
             }
             Route {
                 upstreams,
-                retries: Retries::new(),
+                retries: RetryBudget::new(),
                 metrics: metrics.clone(),
             }
         };

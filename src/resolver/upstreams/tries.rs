@@ -9,21 +9,20 @@ use hickory_proto::rr::Name;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::connections::{Purpose, Request};
+use super::connections::Purpose;
 use super::outbox::{Outbox, TryId};
+use super::request_queue::Request;
 use super::upstream::Upstream;
-use crate::resolver::patience::ALL_TRIES;
-use crate::resolver::question::{Names, Question};
-use crate::resolver::shares::Path;
-use crate::resolver::sockets::Order;
+use crate::resolver::fairness::Path;
+use crate::resolver::question::Question;
+use crate::resolver::sockets::{Fault, Order, Report, SocketId};
 use crate::routes::Protocol;
-use crate::wire::{CLASSIC_PAYLOAD, Query};
+use crate::wire::CLASSIC_PAYLOAD;
 
-const MAX_OPEN_PROBES: usize = 5;
-/// A question keeps its connection for at least this long, however many others want one.
+/// A query keeps its connection for at least this long, however many others want one.
 const CONNECTION_GRACE: Duration = Duration::from_millis(500);
 
-/// One question that is out at a route's upstreams.
+/// Identifies a fetch: one query that is in flight at a route's upstreams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FetchId(pub u64);
 
@@ -95,7 +94,7 @@ impl Tries {
                 id,
                 message,
                 path: Path::new(what.client, &question.name),
-                overdue_after: CONNECTION_GRACE.max(2 * upstream.health.usual(question.names)),
+                overdue_after: CONNECTION_GRACE.max(2 * upstream.health.usual(question.kind)),
             };
             (upstream.connections).send(now, request, what.purpose, &mut self.out);
         }
@@ -120,64 +119,58 @@ impl Tries {
         }
     }
 
-    /// Asks in turn for the root, for what the upstream last answered, and for the cluster domain.
-    /// A server that cannot reach the root has one of the others at hand.
-    pub fn probe_health(&mut self, now: Instant, upstream: usize, earlier_probes: u32) {
-        let root = Query::about_root();
-        let (query, name, names) =
-            match (earlier_probes % 3, &self.upstreams[upstream].last_answered) {
-                (0, _) => (root, Name::root(), Names::Outside),
-                (1, Some(known)) => (
-                    known.query.without_recursion(),
-                    known.name.clone(),
-                    known.names,
-                ),
-                _ => {
-                    let query = root.about(&self.cluster_domain).without_recursion();
-                    (query, self.cluster_domain.clone(), Names::Cluster)
+    /// Takes what a socket reports. If that is a message for a try, returns the two.
+    pub fn handle<'a>(
+        &mut self,
+        now: Instant,
+        socket: SocketId,
+        report: Report<'a>,
+    ) -> Option<(TryId, &'a [u8])> {
+        let Self { upstreams, out, .. } = self;
+        let connected_to = upstreams
+            .iter_mut()
+            .find(|it| it.connections.contains(socket));
+        match (connected_to, report) {
+            (None, Report::Received(message)) => return Some((socket, message)),
+            (None, Report::Failed(fault)) => out.failed.push_back((socket, fault)),
+            (None, Report::Connected) => {}
+            (Some(upstream), Report::Connected) => {
+                upstream.is_verified = Some(true);
+                upstream.connections.connected(now, socket, out);
+            }
+            (Some(upstream), Report::Received(message)) => {
+                let answered = upstream.connections.received(now, socket, message, out)?;
+                return Some((answered, message));
+            }
+            (Some(upstream), Report::Failed(fault)) => {
+                if matches!(fault, Fault::Untrusted(_)) {
+                    upstream.is_verified = Some(false);
                 }
-            };
-        let probe = Question::new(query, name, names);
-        // A TCP client that waits may be served by an upstream whose UDP is blocked.
-        let Upstream {
-            health, address, ..
-        } = &mut self.upstreams[upstream];
-        let has_udp = address.protocol == Protocol::Udp && !health.may_drop_udp;
-        if earlier_probes > 0 && health.take_tcp_probe() && has_udp {
-            self.probe(now, upstream, probe.clone(), true);
+                upstream.connections.failed(now, socket, fault, out);
+            }
         }
-        self.probe(now, upstream, probe, false);
+        None
     }
 
-    pub fn probe(&mut self, now: Instant, index: usize, question: Rc<Question>, over_tcp: bool) {
-        let upstream = &self.upstreams[index];
-        let over_udp = upstream.address.protocol == Protocol::Udp
-            && !upstream.health.may_drop_udp
-            && !over_tcp;
-        let probe = Try {
-            fetch: None,
-            upstream: index,
-            question,
-            client: IpAddr::from([0; 4]),
-            form: Form {
-                over_udp,
-                payload: None,
-            },
-            is_retry: true,
-            purpose: Purpose::Probe,
-        };
-        let id = self.send(now, probe);
-        self.upstreams[index].probes.push_back(id);
-        self.upstreams[index].probes_end = Some(now + ALL_TRIES);
-        self.close_probes(now, index, MAX_OPEN_PROBES);
-    }
-
-    /// Closes the oldest, and leaves this many.
-    pub fn close_probes(&mut self, now: Instant, upstream: usize, leave: usize) {
-        while self.upstreams[upstream].probes.len() > leave
-            && let Some(id) = self.upstreams[upstream].probes.pop_front()
-        {
-            self.close(now, id);
+    /// Updates the health of the upstream that has replied to this try.
+    pub fn learn_from_reply(&mut self, now: Instant, sent: &OpenTry) {
+        let (what, upstream) = (&sent.what, &mut self.upstreams[sent.what.upstream]);
+        let is_first_reply = upstream.health.heard_since(sent.sent).is_none();
+        let kind = what.fetch.map(|_| what.question.kind);
+        upstream.health.replied(now, sent.sent, kind);
+        if what.form.over_udp {
+            upstream.connections.heard_over_udp = Some(now);
+            upstream
+                .health
+                .replied_over_udp(now, what.form.payload.is_some());
+        } else if what.is_retry && is_first_reply && upstream.address.protocol == Protocol::Udp {
+            upstream.health.may_drop_udp = true;
+        }
+        if let Some(kind) = kind {
+            upstream.show_round_trip(kind);
+            if now - sent.sent <= upstream.health.timeout(kind) {
+                upstream.last_answered = Some(what.question.clone());
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use super::health::Health;
 use super::loops::LoopCheck;
 use super::outbox::TryId;
 use crate::metrics::Metrics;
-use crate::resolver::question::{Names, Question};
+use crate::resolver::question::{NameKind, Question};
 use crate::routes::Address;
 use crate::throttle::Throttle;
 
@@ -33,13 +33,13 @@ pub(super) struct Upstream {
     /// A second kind of probe, for a server that cannot reach the root.
     pub last_answered: Option<Rc<Question>>,
     pub loop_check: LoopCheck,
-    /// Lets a question try TCP without the retry allowance, in case only UDP is blocked.
+    /// Lets a query try TCP beyond the retry budget, in case only UDP is blocked.
     pub free_tcp_tries: Throttle,
     requests: IntCounter,
     retries: IntCounter,
     failures: IntCounter,
     round_trips: [Option<Gauge>; 2],
-    complaints: Throttle,
+    log_throttle: Throttle,
     metrics: Arc<Metrics>,
 }
 
@@ -60,7 +60,7 @@ impl Upstream {
             retries: metrics.upstream_retries.with_label_values(&label),
             failures: metrics.upstream_failures.with_label_values(&label),
             round_trips: [None, None],
-            complaints: Throttle::for_logs(),
+            log_throttle: Throttle::for_logs(),
             metrics,
         }
     }
@@ -81,23 +81,18 @@ impl Upstream {
         }
     }
 
-    pub fn show_round_trip(&mut self, names: Names) {
-        let labels = || {
-            [
-                self.address.to_string(),
-                NAMES_LABELS[names as usize].into(),
-            ]
-        };
-        self.round_trips[names as usize]
+    pub fn show_round_trip(&mut self, kind: NameKind) {
+        let labels = || [self.address.to_string(), NAMES_LABELS[kind as usize].into()];
+        self.round_trips[kind as usize]
             .get_or_insert_with(|| self.metrics.upstream_rtt.with_label_values(&labels()))
-            .set(self.health.usual(names).as_secs_f64());
+            .set(self.health.usual(kind).as_secs_f64());
     }
 
     pub fn count_failure(&mut self, now: Instant, question: &Question, why: &dyn Display) {
         self.failures.inc();
-        if self.complaints.allows(now) {
+        if self.log_throttle.allows(now) {
             let (name, r#type) = (question.name.to_ascii(), question.query.record_type());
-            warn!(upstream = %self.address, name, %r#type, %why, "an upstream failed a question");
+            warn!(upstream = %self.address, name, %r#type, %why, "an upstream failed to answer");
         }
     }
 }
@@ -113,8 +108,8 @@ impl Drop for Upstream {
         ] {
             _ = family.remove_label_values(&[&label]);
         }
-        for names in NAMES_LABELS {
-            _ = metrics.upstream_rtt.remove_label_values(&[&label, names]);
+        for kind in NAMES_LABELS {
+            _ = metrics.upstream_rtt.remove_label_values(&[&label, kind]);
         }
     }
 }

@@ -10,13 +10,13 @@ use crate::simulation::stub::{Answer, Ending};
 use crate::simulation::upstream::{Fate, Packet};
 
 const STALE_AFTER: Duration = ms(500);
-const FAILURE_KEPT: Duration = ms(3000);
+const FAILURE_CACHED: Duration = ms(3000);
 /// The longest gap between podnamed's retries, and between its probes.
 const RETRY_GAP: Duration = ms(1200);
 /// Just under the time that glibc gives its first nameserver.
-pub const ONE_TRY: Duration = ms(4900);
+pub const TRY_TIMEOUT: Duration = ms(4900);
 /// 9: a client gives one nameserver this long, however many upstreams are behind it.
-const CLIENT_PATIENCE: Duration = ms(10_000);
+const TOTAL_TIMEOUT: Duration = ms(10_000);
 const CONNECT_TIMEOUT: Duration = ms(3500);
 
 /// One look-up, and how it ended in both runs.
@@ -60,7 +60,7 @@ impl Case<'_> {
         let took_another_way = self.direct.used_tcp && !self.scenario.over_tcp && upstream > 0;
         // 2, 3: the upstream was out when podnamed asked, now or a moment before.
         let since = start.saturating_sub(
-            FAILURE_KEPT + RETRY_GAP + self.scenario.upstreams[upstream].round_trip,
+            FAILURE_CACHED + RETRY_GAP + self.scenario.upstreams[upstream].round_trip,
         );
         let since = since.saturating_sub(if self.scenario.over_tcp {
             CONNECT_TIMEOUT
@@ -86,7 +86,7 @@ impl Case<'_> {
                     .iter()
                     .any(|&at| start < at && at <= start + self.direct.took)
             });
-        // 4: an upstream that has too many records to send knows better than a later one's miss.
+        // 4: an upstream's truncated reply outweighs a later one's negative answer.
         let is_overruled = direct.records == 0
             && self.packets(since, start + self.through.took).any(|it| {
                 it.fate == Fate::Truncated
@@ -100,7 +100,7 @@ impl Case<'_> {
                     .iter()
                     .any(|(during, _)| (start..=start + self.direct.took).contains(&during.start))
             });
-        let is_out_of_time = self.direct.took + self.detour() >= CLIENT_PATIENCE;
+        let is_out_of_time = self.direct.took + self.detour() >= TOTAL_TIMEOUT;
         was_raced
             || took_another_way
             || is_out_of_time
@@ -147,11 +147,11 @@ impl Case<'_> {
         })
     }
 
-    /// 3: an equal question was out when the look-up began, and no reply to it was on its way.
+    /// 3: an equal query was out when the look-up began, and no reply to it was on its way.
     fn joined_a_lost_query(&self) -> bool {
         let start = self.lookup.at;
         let earlier = || {
-            self.packets(start.saturating_sub(CLIENT_PATIENCE), start)
+            self.packets(start.saturating_sub(TOTAL_TIMEOUT), start)
                 .filter(|it| it.sent < start && it.name == self.lookup.target() && !it.is_probe)
         };
         let replies = earlier().filter(|it| it.fate == Fate::Answered);
@@ -161,8 +161,8 @@ impl Case<'_> {
         earlier().any(|it| it.fate == Fate::Lost && Some(it.sent) >= answered)
     }
 
-    /// 3: an earlier upstream still has another client's equal question open. That holds up a
-    /// later upstream's miss, and hides that the earlier one has begun to fail since.
+    /// 3: an earlier upstream still has another client's equal query open. That delays a later
+    /// upstream's negative answer, and hides that the earlier one has begun to fail since.
     fn joined_an_open_query(&self) -> bool {
         let (start, name) = (self.lookup.at, self.lookup.target());
         let miss = self.through.answer.filter(|it| it.records == 0);
@@ -171,7 +171,7 @@ impl Case<'_> {
             self.scenario.upstreams[upstream].outage_at(start).is_some()
                 && (self.direct.answer).is_some_and(|direct| upstream < direct.stamp.origin)
         };
-        let mut open = (self.packets(start.saturating_sub(ONE_TRY), start)).filter(|it| {
+        let mut open = (self.packets(start.saturating_sub(TRY_TIMEOUT), start)).filter(|it| {
             it.name == name && it.sent < start && it.ends.is_none_or(|ends| ends > start)
         });
         // For a TCP client, an upstream whose UDP port is closed is tried over TCP.
@@ -214,7 +214,7 @@ impl Case<'_> {
             .scenario
             .lookups
             .iter()
-            .any(|it| it.is_greedy && it.at <= start && start < it.at + 2 * CLIENT_PATIENCE);
+            .any(|it| it.is_greedy && it.at <= start && start < it.at + 2 * TOTAL_TIMEOUT);
         let farthest = self
             .scenario
             .upstreams
@@ -229,7 +229,7 @@ impl Case<'_> {
                 Duration::ZERO
             };
         let next_retry = match self.joined_a_lost_query() {
-            _ if self.joined_an_open_query() => ONE_TRY,
+            _ if self.joined_an_open_query() => TRY_TIMEOUT,
             true => RETRY_GAP,
             false => Duration::ZERO,
         };

@@ -1,4 +1,4 @@
-//! Holds each look-up through podnamed to the same one made directly.
+//! Checks that each look-up through podnamed does no worse than the same one made directly.
 //!
 //! The numbers in the comments are those of "Differences from asking directly" in docs/limits.md.
 
@@ -6,7 +6,7 @@ mod differences;
 
 use std::time::Duration;
 
-use self::differences::{Case, ONE_TRY};
+use self::differences::{Case, TRY_TIMEOUT};
 use super::clients::Run;
 use super::messages::Stamp;
 use super::scenario::{ALIAS, ClusterEvent, SERVICE, Scenario, StubKind, ms};
@@ -14,9 +14,9 @@ use super::stub::Answer;
 use super::upstream::Fate;
 
 const MARGIN: Duration = ms(1);
-const STAND_IN_TTL: Duration = ms(5000);
+const FAILOVER_TTL: Duration = ms(5000);
 const REFRESH_GRACE: Duration = ms(1000);
-const SEARCH_MISS_KEPT: Duration = ms(300_000);
+const SEARCH_MISS_TTL: Duration = ms(300_000);
 const WATCH_TRUSTED_FOR: Duration = ms(30_000);
 /// Queries to upstreams, in multiples of those of direct clients, beside one burst of retries.
 const QUERY_MULTIPLE: usize = 4;
@@ -127,15 +127,15 @@ impl Case<'_> {
             .map_or(30, |domain| domain.ttl);
         let mut ttl = Duration::from_secs(ttl.into());
         if answer.stamp.origin > 0 {
-            ttl = ttl.min(STAND_IN_TTL);
+            ttl = ttl.min(FAILOVER_TTL);
         }
-        // 10: a miss of the search path is kept longer.
+        // 10: a search miss is cached for longer.
         if answer.records == 0
             && self.lookup.name.ends_with(".cluster.local")
             && self.lookup.name != ALIAS
         {
             return require(
-                self.lookup.at <= answer.stamp.made + SEARCH_MISS_KEPT + REFRESH_GRACE
+                self.lookup.at <= answer.stamp.made + SEARCH_MISS_TTL + REFRESH_GRACE
                     || self.may_be_stale(),
                 "a miss was kept too long",
             );
@@ -179,7 +179,7 @@ impl Case<'_> {
         let (name, made) = (self.lookup.target(), answer.stamp.made);
         let is_troubled = |upstream: usize| {
             let patience = match (answer.records, upstream) {
-                (0, 0) => ONE_TRY,
+                (0, 0) => TRY_TIMEOUT,
                 (0, _) => ms(2900),
                 _ => ms(1000),
             };

@@ -1,4 +1,4 @@
-//! An API server, two replicas of the tier and a sidecar, in virtual time.
+//! An API server, two replicas of the shared tier and a sidecar, in virtual time.
 
 mod api_server;
 mod replica;
@@ -17,8 +17,8 @@ use self::api_server::{ApiServer, Etcd, SERVICES};
 use self::replica::Replica;
 use crate::answer::Verdict;
 use crate::cluster::catalog::Catalog;
+use crate::fixtures::settings_with;
 use crate::metrics::Metrics;
-use crate::properties::settings_with;
 use crate::relay::follower::{CloseReason, Follower};
 use crate::relay::hub::SubscriberId;
 use crate::zone::{Id, Scope, WantedService};
@@ -34,7 +34,7 @@ struct World {
     sidecar: Catalog,
     /// The replica that the sidecar is connected to.
     connection: Option<(usize, SubscriberId)>,
-    /// Until then nothing passes between the sidecar and the tier.
+    /// Until then nothing passes between the sidecar and the shared tier.
     cut_until: Instant,
     objects_received: usize,
 }
@@ -283,7 +283,7 @@ fn an_idle_hour_costs_few_requests_and_reconnections_send_nothing_again() {
 }
 
 #[test]
-fn the_sidecar_doubts_its_records_when_the_relays_watch_has_been_down_for_30_s() {
+fn the_sidecars_records_go_stale_when_the_relays_watch_has_been_down_for_30_s() {
     let mut world = World::new(0);
     world.api.down_until = world.now + seconds(7200);
     world.pass(seconds(29));

@@ -1,5 +1,5 @@
-//! A replica of the tier: the watch's decisions, a catalog and a hub, with the model's API server
-//! where `cluster::watch` has HTTP.
+//! A replica of the shared tier: the watch's decisions, a catalog and a hub, with the model's API
+//! server where `cluster::watch` has HTTP.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,8 +10,8 @@ use super::api_server::{ApiServer, FEEDS};
 use crate::cluster::api::Failure;
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::progress::{Progress, Step, UP_AFTER};
+use crate::fixtures::settings_with;
 use crate::metrics::Metrics;
-use crate::properties::settings_with;
 use crate::relay::hub::Hub;
 use crate::zone::Scope;
 

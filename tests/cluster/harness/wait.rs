@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::thread;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 const PAUSE: Duration = Duration::from_millis(700);
 
 /// Tries until `check` succeeds. If it never does, the test fails with its last error.
@@ -14,8 +14,8 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -
     loop {
         match check() {
             Ok(value) => return value,
-            Err(last) if start.elapsed() > PATIENCE => {
-                panic!("waited {PATIENCE:?} in vain until {what}: {last}")
+            Err(last) if start.elapsed() > TIMEOUT => {
+                panic!("waited {TIMEOUT:?} in vain until {what}: {last}")
             }
             Err(_) => thread::sleep(PAUSE),
         }

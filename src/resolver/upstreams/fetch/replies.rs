@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hickory_proto::op::ResponseCode;
 
-use super::{Context, Fetch};
+use super::state::{Context, Fetch};
 use crate::resolver::sockets::Fault;
 use crate::resolver::upstreams::exchange::State;
 use crate::resolver::upstreams::failure::Failure;
@@ -14,8 +14,9 @@ use crate::resolver::upstreams::outcome::{Found, Partial, Quality};
 use crate::resolver::upstreams::tries::OpenTry;
 use crate::wire::{ExtendedError, Reply};
 
-/// The TTL of a later upstream's reply, so that the first is soon asked again.
-const STAND_IN_TTL: u32 = 5;
+/// The longest TTL for a reply from any upstream but the first, so that the first is soon asked
+/// again.
+const FAILOVER_TTL: u32 = 5;
 /// How much longer than usual a UDP client waits for all of a truncated reply.
 const WHOLE_REPLY_MARGIN: Duration = Duration::from_millis(250);
 
@@ -35,7 +36,7 @@ impl Fetch {
         self.exchanges[index].ended(id);
         let result = result.map(|mut reply| {
             if index > 0 {
-                reply.cap_ttls(STAND_IN_TTL);
+                reply.cap_ttls(FAILOVER_TTL);
             }
             reply
         });
@@ -67,7 +68,8 @@ impl Fetch {
             {
                 exchange.go_on_over_tcp(why);
             }
-            // Behind a Service, a closed port is one pod's; the next try may meet another.
+            // Behind a Service, a closed port may mean that only one pod is gone, and the next try
+            // may reach another.
             Failure::Fault(Fault::Network(_))
                 if is_last
                     && exchange.is_first_try()
@@ -82,7 +84,7 @@ impl Fetch {
         }
     }
 
-    /// A message with the try's id came that is not its reply. The true one may still come.
+    /// A message has come with the try's id that is not its reply. The true reply may still come.
     pub fn receive_garbage(&mut self, cx: &mut Context, sent: &OpenTry) {
         let exchange = self
             .exchanges
@@ -92,6 +94,13 @@ impl Fetch {
             exchange.filter(|it| it.is_waiting() && !self.demand.question.query.needs_edns())
         {
             exchange.avoid_edns(cx.now, sent.what.form, &self.demand, cx.tries);
+        }
+    }
+
+    pub fn loop_proven(&mut self, cx: &mut Context, upstream: usize) {
+        self.note_failure(cx, upstream, &Failure::Loop, None);
+        if let Some(exchange) = self.exchange_at(upstream) {
+            exchange.fail_now(cx.now, Failure::Loop);
         }
     }
 
@@ -105,7 +114,7 @@ impl Fetch {
             .is_none_or(|old| form.size() > old.offered || reply.size() > old.reply.size());
         if reply.has_answers() && is_larger && !self.is_answered {
             let health = &cx.tries.upstreams[self.exchanges[index].upstream].health;
-            let margin = health.timeout(self.demand.question.names) + WHOLE_REPLY_MARGIN;
+            let margin = health.timeout(self.demand.question.kind) + WHOLE_REPLY_MARGIN;
             self.partial = Some(Partial {
                 reply: Rc::new(reply),
                 offered: form.size(),
@@ -113,17 +122,11 @@ impl Fetch {
                 rest_is_overdue: cx.now + margin,
             });
         }
-        self.tell(cx, None);
+        self.report_outcome(cx, None);
     }
 
     /// A client may understand a NOTIMP or a referral, so that is passed on if nothing better comes.
-    pub(super) fn note_failure(
-        &mut self,
-        cx: &Context,
-        upstream: usize,
-        why: &Failure,
-        reply: Option<Reply>,
-    ) {
+    fn note_failure(&mut self, cx: &Context, upstream: usize, why: &Failure, reply: Option<Reply>) {
         let query = &self.demand.question.query;
         let (reply, quality) = match reply {
             Some(reply)
@@ -131,7 +134,7 @@ impl Fetch {
             {
                 let quality = reply
                     .lifetime(query)
-                    .map_or(Quality::Doubtful, |_| Quality::Good);
+                    .map_or(Quality::Inconclusive, |_| Quality::Good);
                 (reply, quality)
             }
             _ if self

@@ -18,13 +18,15 @@ use crate::metrics::Source;
 use crate::search_path::SearchPath;
 use crate::wire::read_name;
 
-/// About 1,200 names. Those that are asked once go first.
+/// Enough for about 1,200 names. Those that were asked only once are evicted first.
 const NAME_BYTES: u64 = 288 << 10;
 const CLIENTS: u64 = 1024;
-const MAX_UNEXPLAINED: usize = 32;
-/// A resolver asks the next name as soon as it has both families' replies.
+const MAX_UNCLASSIFIED: usize = 32;
+/// A stub resolver tries the next search domain as soon as it has the replies for both address
+/// families. A trace is delayed for at most this long.
 const NEXT_STEP_WITHIN: Duration = Duration::from_millis(250);
-/// The counts can wait longer than a line can, for a client that is short of CPU.
+/// A slow client's search misses are still counted as such within this time, though their traces
+/// have been shown.
 const COUNTED_WITHIN: Duration = Duration::from_secs(10);
 
 /// One answered query.
@@ -38,18 +40,18 @@ pub(super) struct Answered<'a> {
 }
 
 /// An NXDOMAIN that may yet turn out to be a search miss.
-struct Unexplained {
+struct UnclassifiedNxdomain {
     name: Box<[u8]>,
     client: IpAddr,
     until: Instant,
     trace: Option<QueryTrace>,
 }
 
-pub(super) struct Tally {
+pub(super) struct Statistics {
     names: unsync::Cache<Box<[u8]>, Counts, Bytes, RandomState>,
     clients: unsync::Cache<IpAddr, Counts, UnitWeighter, RandomState>,
-    unexplained: VecDeque<Unexplained>,
-    /// Those that are ready to be shown.
+    unclassified: VecDeque<UnclassifiedNxdomain>,
+    /// The traces that are ready to be shown.
     pub traces: VecDeque<QueryTrace>,
     search: SearchPath,
     search_misses: IntCounter,
@@ -63,7 +65,7 @@ impl Weighter<Box<[u8]>, Counts> for Bytes {
     }
 }
 
-impl Tally {
+impl Statistics {
     pub fn new(search: SearchPath, search_misses: IntCounter) -> Self {
         Self {
             names: unsync::Cache::with(NAME_BYTES, Bytes, Default::default(), Default::default()),
@@ -73,7 +75,7 @@ impl Tally {
                 Default::default(),
                 Default::default(),
             ),
-            unexplained: VecDeque::new(),
+            unclassified: VecDeque::new(),
             traces: VecDeque::new(),
             search,
             search_misses,
@@ -91,24 +93,32 @@ impl Tally {
             self.clients.insert(query.client, first());
         }
         if self.names.get(query.name).map(add).is_none() {
-            self.explain_by(query.name);
+            self.reclassify_earlier(query.name);
             self.names.insert(query.name.into(), first());
         }
         match query.code {
-            ResponseCode::NXDomain => self.judge_miss(now, query, trace),
+            ResponseCode::NXDomain => self.classify_nxdomain(now, query, trace),
             _ => self.traces.extend(trace),
         }
     }
 
-    /// When a trace that is held back has to be shown.
+    /// When the oldest delayed trace must be shown.
     pub fn next_timer(&self) -> Option<Instant> {
-        Some(self.unexplained.iter().find(|it| it.trace.is_some())?.until)
+        Some(
+            self.unclassified
+                .iter()
+                .find(|it| it.trace.is_some())?
+                .until,
+        )
     }
 
     pub fn handle_timer(&mut self, now: Instant) {
-        let overdue = self.unexplained.iter_mut().take_while(|it| it.until <= now);
+        let overdue = self
+            .unclassified
+            .iter_mut()
+            .take_while(|it| it.until <= now);
         (self.traces).extend(overdue.filter_map(|it| it.trace.take()));
-        (self.unexplained).retain(|it| now < it.until + COUNTED_WITHIN);
+        (self.unclassified).retain(|it| now < it.until + COUNTED_WITHIN);
     }
 
     /// Search misses count under the name at which their search ended.
@@ -150,23 +160,23 @@ impl Tally {
         }
     }
 
-    fn judge_miss(&mut self, now: Instant, query: &Answered, trace: Option<QueryTrace>) {
+    fn classify_nxdomain(&mut self, now: Instant, query: &Answered, trace: Option<QueryTrace>) {
         let is_known = self
             .names
             .peek(query.name)
             .is_some_and(|it| it.search_misses.get() > 0);
         if is_known || self.next_step(query.name).is_some() {
-            return self.explain(query.name, query.client, trace);
+            return self.count_search_miss(query.name, query.client, trace);
         }
         if self.search.readings(query.name).next().is_none() {
             return self.traces.extend(trace);
         }
-        if self.unexplained.len() == MAX_UNEXPLAINED {
+        if self.unclassified.len() == MAX_UNCLASSIFIED {
             self.traces
-                .extend(self.unexplained.pop_front().and_then(|it| it.trace));
+                .extend(self.unclassified.pop_front().and_then(|it| it.trace));
         }
         let (name, client, until) = (query.name.into(), query.client, now + NEXT_STEP_WITHIN);
-        self.unexplained.push_back(Unexplained {
+        self.unclassified.push_back(UnclassifiedNxdomain {
             name,
             client,
             until,
@@ -174,27 +184,28 @@ impl Tally {
         });
     }
 
-    /// A name has been asked for the first time, and may be the next step of earlier misses.
-    fn explain_by(&mut self, later: &[u8]) {
+    /// A name has been asked for the first time. Earlier NXDOMAIN replies that led to it were
+    /// search misses.
+    fn reclassify_earlier(&mut self, later: &[u8]) {
         while let Some(index) = self
-            .unexplained
+            .unclassified
             .iter()
             .position(|it| self.search.leads_to(&it.name, later))
-            && let Some(miss) = self.unexplained.remove(index)
+            && let Some(miss) = self.unclassified.remove(index)
         {
-            self.explain(&miss.name, miss.client, miss.trace);
+            self.count_search_miss(&miss.name, miss.client, miss.trace);
         }
     }
 
-    fn explain(&mut self, name: &[u8], client: IpAddr, trace: Option<QueryTrace>) {
-        let explained = self
+    fn count_search_miss(&mut self, name: &[u8], client: IpAddr, trace: Option<QueryTrace>) {
+        let reclassified = self
             .names
             .peek(name)
-            .map_or(1, |counts| counts.explain_misses(u64::MAX));
-        self.search_misses.inc_by(explained);
+            .map_or(1, |counts| counts.reclassify_as_search_misses(u64::MAX));
+        self.search_misses.inc_by(reclassified);
         self.clients
             .peek(&client)
-            .map(|counts| counts.explain_misses(1));
+            .map(|counts| counts.reclassify_as_search_misses(1));
         self.traces.extend(trace.map(|it| QueryTrace {
             is_search_miss: true,
             ..it
@@ -214,10 +225,11 @@ mod tests {
 
     use super::*;
 
-    /// Whether a miss under a search domain is shown as a search miss, if the name itself follows so much later.
+    /// Whether an NXDOMAIN under a search domain is shown as a search miss, if the bare name is
+    /// asked after this pause.
     fn is_shown_as_search_miss(pause: Duration) -> bool {
         let search = SearchPath::new(&Name::from_ascii("local.").unwrap(), &[]);
-        let mut tally = Tally::new(search, IntCounter::new("misses", "misses").unwrap());
+        let mut statistics = Statistics::new(search, IntCounter::new("misses", "misses").unwrap());
         let (start, client) = (Instant::now(), IpAddr::from([127, 0, 0, 1]));
         let (source, took) = (Source::Upstream, Duration::ZERO);
         let answered = |name, code| Answered {
@@ -237,20 +249,23 @@ mod tests {
             is_search_miss: false,
         };
 
-        tally.count(start, &answered(b"\x03api\x05local\0", code), Some(trace));
-        assert!(tally.traces.is_empty());
-        tally.handle_timer(start + pause);
-        tally.count(
+        statistics.count(start, &answered(b"\x03api\x05local\0", code), Some(trace));
+        assert!(statistics.traces.is_empty());
+        statistics.handle_timer(start + pause);
+        statistics.count(
             start + pause,
             &answered(b"\x03api\0", ResponseCode::NoError),
             None,
         );
-        assert_eq!((tally.traces.len(), tally.search_misses.get()), (1, 1));
-        tally.traces[0].is_search_miss
+        assert_eq!(
+            (statistics.traces.len(), statistics.search_misses.get()),
+            (1, 1)
+        );
+        statistics.traces[0].is_search_miss
     }
 
     #[test]
-    fn a_first_miss_is_held_back_until_the_next_step_explains_it_or_is_overdue() {
+    fn a_first_nxdomain_is_traced_once_the_next_search_step_comes_or_is_overdue() {
         assert!(is_shown_as_search_miss(NEXT_STEP_WITHIN / 2));
         assert!(!is_shown_as_search_miss(NEXT_STEP_WITHIN));
     }

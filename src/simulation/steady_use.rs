@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::check;
+use super::check::check;
 use super::scenario::Treatment::Answers;
 use super::scenario::*;
 
@@ -113,7 +113,7 @@ fn a_name_that_may_become_a_service_is_asked_again_every_five_seconds() {
 }
 
 #[test]
-fn a_miss_for_a_service_lasts_only_while_the_watch_would_show_it() {
+fn nxdomain_for_a_service_lasts_only_while_the_watch_would_show_the_service() {
     let mut scenario = Scenario::with_upstreams(1);
     scenario.cluster.push((ms(20_000), ClusterEvent::WatchDown));
     scenario.ask_often(0..60_000, 60, "absent.shop.svc.cluster.local");

@@ -1,4 +1,4 @@
-//! podnamed's own names: those of the settings, then the cluster's.
+//! The names that podnamed answers itself: first those in the settings, then those of the cluster.
 
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
@@ -8,38 +8,40 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Name;
 
 use super::delivery::Served;
-use super::question::{Names, Question};
+use super::question::{NameKind, Question};
 use crate::answer::Verdict;
 use crate::metrics::Source;
 use crate::names::{Overrides, Rule};
 use crate::wire::{ExtendedError, Reply};
 use crate::zone::{Dependencies, SharedZone};
 
-/// A [`Verdict`], encoded.
+/// A [`Verdict`] whose records have been encoded as a reply.
 #[derive(Clone, Debug)]
-pub(super) enum Own {
+pub(super) enum OwnAnswer {
     Final(Served),
     /// For when the upstream has no records, fails or stays silent.
-    Backup(Served),
+    Fallback(Served),
     /// SRV records that the upstream's reply may correct, and the last reply that did.
     StaleSrv(Served, Weak<Reply>),
     Nothing,
     /// The Services have not been loaded yet.
-    NotYet,
+    Loading,
     /// A relay has been asked for the Service.
     Subscribing,
 }
 
-impl Own {
+impl OwnAnswer {
     pub fn served(&self) -> Option<&Served> {
         match self {
-            Self::Final(served) | Self::Backup(served) | Self::StaleSrv(served, _) => Some(served),
-            Self::Nothing | Self::NotYet | Self::Subscribing => None,
+            Self::Final(served) | Self::Fallback(served) | Self::StaleSrv(served, _) => {
+                Some(served)
+            }
+            Self::Nothing | Self::Loading | Self::Subscribing => None,
         }
     }
 }
 
-/// All that podnamed's own answer to one question depends on.
+/// All that podnamed's own answer to one query depends on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Version {
     pub zone: Dependencies,
@@ -77,14 +79,15 @@ impl OwnNames {
         self.zone.read().pod_at(address)
     }
 
-    pub fn kind_of(&self, name: &Name) -> Names {
+    pub fn kind_of(&self, name: &Name) -> NameKind {
         match self.zone.read().is_cluster_name(name) {
-            true => Names::Cluster,
-            false => Names::Outside,
+            true => NameKind::Cluster,
+            false => NameKind::Outside,
         }
     }
 
-    /// Take it before the answer, which can then only be newer than it says.
+    /// Call this before [`OwnNames::answer`]. If the zone changes between the two, the answer is
+    /// merely built again.
     pub fn version(&self, question: &Question) -> Version {
         let mut zone =
             (self.zone.read()).dependencies(&question.name, question.query.record_type());
@@ -93,12 +96,12 @@ impl OwnNames {
         Version { zone, reloads }
     }
 
-    /// Whether the settings answer it, so that no upstream may be asked.
-    pub fn is_settled(&self, question: &Question) -> bool {
+    /// Whether the settings answer it, in which case no upstream may be asked.
+    pub fn is_answered_by_settings(&self, question: &Question) -> bool {
         matches!(self.overridden(question, 0), Some((Verdict::Own(_), _)))
     }
 
-    /// Who gives the CNAME at this question's name.
+    /// Who gives the CNAME at this query's name.
     pub fn source_of(&self, alias: &Question) -> Source {
         match self.overridden(alias, 0) {
             Some((Verdict::Own(_), rule)) => source(Some(rule)),
@@ -107,7 +110,7 @@ impl OwnNames {
     }
 
     /// Builds the records, which for a large Service takes milliseconds.
-    pub fn answer(&self, question: &Question) -> Own {
+    pub fn answer(&self, question: &Question) -> OwnAnswer {
         let (verdict, rule) = self.verdict(question);
         let served = |sections| {
             let reply = Reply::authoritative(&question.query, &sections);
@@ -118,24 +121,30 @@ impl OwnNames {
             Served::new(reply, source(rule))
         };
         match verdict {
-            Verdict::Own(sections) => Own::Final(served(sections)),
-            Verdict::Fallback(sections) => Own::Backup(served(sections)),
-            Verdict::Forward => Own::Nothing,
-            Verdict::Wait => Own::NotYet,
-            Verdict::StaleSrv(sections) => Own::StaleSrv(served(sections), Weak::new()),
+            Verdict::Own(sections) => OwnAnswer::Final(served(sections)),
+            Verdict::Fallback(sections) => OwnAnswer::Fallback(served(sections)),
+            Verdict::Forward => OwnAnswer::Nothing,
+            Verdict::Wait => OwnAnswer::Loading,
+            Verdict::StaleSrv(sections) => OwnAnswer::StaleSrv(served(sections), Weak::new()),
             Verdict::Subscribe => match self
                 .zone
                 .subscribe(&question.name, question.query.record_type())
             {
-                true => Own::Subscribing,
-                false => Own::Nothing,
+                true => OwnAnswer::Subscribing,
+                false => OwnAnswer::Nothing,
             },
         }
     }
 
-    /// StaleSrv SRV records as `upstream` corrects them. `None` if there is nothing new in that.
-    pub fn reconcile(&self, question: &Question, own: &Own, upstream: &Rc<Reply>) -> Option<Own> {
-        let Own::StaleSrv(served, last) = own else {
+    /// Corrects stale SRV records by the upstream's reply. `None` if they are not stale, or that
+    /// reply has been used already.
+    pub fn reconcile(
+        &self,
+        question: &Question,
+        own: &OwnAnswer,
+        upstream: &Rc<Reply>,
+    ) -> Option<OwnAnswer> {
+        let OwnAnswer::StaleSrv(served, last) = own else {
             return None;
         };
         if Rc::ptr_eq(&served.reply, upstream) || last.as_ptr() == Rc::as_ptr(upstream) {
@@ -150,7 +159,7 @@ impl OwnNames {
         });
         let encode = |sections| Served::new(Reply::authoritative(query, &sections), Source::Zone);
         let served = corrected.map_or_else(|| served.clone(), encode);
-        Some(Own::StaleSrv(served, Rc::downgrade(upstream)))
+        Some(OwnAnswer::StaleSrv(served, Rc::downgrade(upstream)))
     }
 
     fn overridden(&self, question: &Question, ttl: u32) -> Option<(Verdict, Rule)> {
@@ -158,7 +167,7 @@ impl OwnNames {
         (self.overrides).lookup(&question.name, query.record_type(), ttl)
     }
 
-    /// With the rule of the settings that gives it, unless the zone does.
+    /// Also returns the rule in the settings that gave the verdict, or `None` if the zone gave it.
     fn verdict(&self, question: &Question) -> (Verdict, Option<Rule>) {
         if !question.query.is_internet() {
             return (Verdict::Forward, None);
@@ -168,13 +177,13 @@ impl OwnNames {
         match self.overridden(question, zone.rules.ttl) {
             None => (from_zone(), None),
             Some((own @ Verdict::Own(_), rule)) => (own, Some(rule)),
-            Some((backup, rule)) => match from_zone() {
-                Verdict::Forward => (backup, Some(rule)),
-                // A fixed name exists, whatever the zone thinks.
+            Some((fallback, rule)) => match from_zone() {
+                Verdict::Forward => (fallback, Some(rule)),
+                // A name with a fixed address exists, even if the zone says NXDOMAIN.
                 Verdict::Own(miss) | Verdict::Fallback(miss)
                     if miss.code == ResponseCode::NXDomain =>
                 {
-                    (backup, Some(rule))
+                    (fallback, Some(rule))
                 }
                 from_zone => (from_zone, None),
             },

@@ -1,4 +1,5 @@
-//! Keeps the search path's misses for longer, where that cannot hide a new name.
+//! Caches search misses for longer than their TTL, where that cannot hide a new name. A search miss
+//! is the NXDOMAIN that a client gets when it tries a name with a search domain appended.
 
 use std::rc::Rc;
 use std::time::Instant;
@@ -6,25 +7,25 @@ use std::time::Instant;
 use hickory_proto::op::ResponseCode;
 
 use super::cache::Cache;
-use super::entry::Fetched;
-use super::life::Life;
-use super::question::{Names, Question};
+use super::cache_entry::CachedReply;
+use super::lifetime::Lifetime;
+use super::question::{NameKind, Question};
 use crate::names::Overrides;
 use crate::search_path::SearchPath;
 use crate::wire::read_name;
 use crate::zone::Dependencies;
 
-const LONG_MISS: u32 = 300;
+const SEARCH_MISS_TTL: u32 = 300;
 
 pub(super) enum Extension {
     None,
-    To(Life),
-    /// It depends on the upstream's answer to this question about the namespace.
+    To(Lifetime),
+    /// It cannot be decided until the upstream has answered this query about the namespace.
     Needs(Rc<Question>),
 }
 
-/// What says whether the name without its search domain resolves.
-pub(super) struct Known<'a> {
+/// Where to find out whether the name resolves without its search domain.
+pub(super) struct Evidence<'a> {
     pub search: &'a SearchPath,
     pub cache: &'a Cache,
     pub overrides: &'a Overrides,
@@ -33,17 +34,17 @@ pub(super) struct Known<'a> {
 pub(super) fn extension(
     now: Instant,
     question: &Question,
-    miss: &Fetched,
+    negative: &CachedReply,
     dependencies: Dependencies,
-    known: Known,
+    known: Evidence,
 ) -> Extension {
     let (search, cache) = (known.search, known.cache);
-    if !is_sure_miss(miss) || miss.life.seconds >= LONG_MISS {
+    if !is_definite_nxdomain(negative) || negative.lifetime.seconds >= SEARCH_MISS_TTL {
         return Extension::None;
     }
-    let long = Life {
-        seconds: LONG_MISS,
-        ..miss.life
+    let long = Lifetime {
+        seconds: SEARCH_MISS_TTL,
+        ..negative.lifetime
     };
     if dependencies.is_absent {
         return Extension::To(long);
@@ -53,10 +54,10 @@ pub(super) fn extension(
     let resolves_outside = |given: &[u8]| {
         let bare = cache.fetched(now, &[given, b"\0", rest_of_key].concat());
         bare.is_some_and(|it| {
-            it.reply.code() == ResponseCode::NoError && it.life.overdue(now) < long.length()
+            it.reply.code() == ResponseCode::NoError && it.lifetime.overdue(now) < long.length()
         }) || read_name(&[given, b"\0"].concat()).is_some_and(|it| known.overrides.resolves(&it))
     };
-    if miss.once_existed
+    if negative.has_existed
         || !search
             .readings(name)
             .any(|reading| resolves_outside(reading.given))
@@ -68,27 +69,29 @@ pub(super) fn extension(
         return Extension::To(long);
     };
     let known = cache.fetched(now, &[namespace, rest_of_key].concat());
-    match known.filter(|it| now < it.life.began + long.length()) {
-        Some(known) if is_sure_miss(known) => {
-            let older_by = miss
-                .life
+    match known.filter(|it| now < it.lifetime.began + long.length()) {
+        Some(known) if is_definite_nxdomain(known) => {
+            let older_by = negative
+                .lifetime
                 .began
-                .saturating_duration_since(known.life.began)
+                .saturating_duration_since(known.lifetime.began)
                 .as_secs() as u32;
-            Extension::To(Life {
-                seconds: LONG_MISS.saturating_sub(older_by).max(miss.life.seconds),
+            Extension::To(Lifetime {
+                seconds: SEARCH_MISS_TTL
+                    .saturating_sub(older_by)
+                    .max(negative.lifetime.seconds),
                 ..long
             })
         }
         Some(_) => Extension::None,
         None => read_name(namespace).map_or(Extension::None, |name| {
-            Extension::Needs(question.about(name, Names::Cluster))
+            Extension::Needs(question.about(name, NameKind::Cluster))
         }),
     }
 }
 
-fn is_sure_miss(fetched: &Fetched) -> bool {
-    fetched.is_sure
+fn is_definite_nxdomain(fetched: &CachedReply) -> bool {
+    fetched.is_definite
         && fetched.reply.code() == ResponseCode::NXDomain
         && !fetched.reply.has_answers()
 }

@@ -2,24 +2,25 @@
 
 use std::time::{Duration, Instant};
 
-use super::question::{Names, Question};
+use super::question::{NameKind, Question};
 use crate::wire::{Age, Reply};
 
 const MAX_SECONDS: u32 = 3600;
-/// A miss in the cluster domain may soon hide a new Service.
-const CLUSTER_MISS_SECONDS: u32 = 5;
+/// A negative answer in the cluster domain is cached only briefly, since it could hide a new
+/// Service.
+const CLUSTER_NEGATIVE_SECONDS: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Life {
+pub(super) struct Lifetime {
     pub began: Instant,
     pub seconds: u32,
 }
 
-impl Life {
-    /// A reply with TTL 0, or a miss without an SOA (RFC 2308 §5), is never fresh.
+impl Lifetime {
+    /// A reply with TTL 0, or a negative answer without an SOA (RFC 2308 §5), is never fresh.
     pub fn of(reply: &Reply, question: &Question, arrived: Instant) -> Self {
-        let most = match question.names == Names::Cluster && reply.is_negative(&question.query) {
-            true => CLUSTER_MISS_SECONDS,
+        let most = match question.kind == NameKind::Cluster && reply.is_negative(&question.query) {
+            true => CLUSTER_NEGATIVE_SECONDS,
             false => MAX_SECONDS,
         };
         Self {
@@ -36,7 +37,7 @@ impl Life {
         self.began + self.length()
     }
 
-    /// Unless it is over.
+    /// `None` once the reply has expired.
     pub fn age(self, now: Instant) -> Option<Age> {
         let age = now.saturating_duration_since(self.began).as_secs();
         (age < self.seconds.into()).then_some(Age::Seconds(age as u32))

@@ -1,9 +1,10 @@
-//! Decides who gives way when a limit is reached: whoever causes the trouble.
+//! Decides what to evict when a limit is reached, so that the client or domain that caused the
+//! overload bears its cost.
 //!
-//! Holders form a tree, by client and then by the labels of their names from the right. Each
-//! weighs more the longer it has held, and the heaviest branch gives way first. So a dead domain
-//! or a greedy client pays for itself, at any depth and with no list of public suffixes. Nothing
-//! is counted until a limit is reached.
+//! The consumers of a resource form a tree, by client and then by the labels of their names from
+//! the right. A consumer weighs more the older it is, and eviction begins in the heaviest branch.
+//! That finds a dead domain or a greedy client at any depth, with no list of public suffixes. The
+//! tree is built only when a limit is reached.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -16,7 +17,7 @@ use hickory_proto::rr::Name;
 
 /// The client, the last six labels, and the whole name.
 const DEPTH: usize = 8;
-/// Beyond this, age does not tell a dead name from a slow one, and only numbers count.
+/// Beyond this age a dead name cannot be told from a slow one, so the weight stops growing.
 const SLOW: Duration = Duration::from_millis(500);
 
 /// A place in the tree. Each step is a hash of itself and all the steps before it.
@@ -47,47 +48,47 @@ impl Path {
     }
 }
 
-pub(crate) struct Holder<T> {
+pub(crate) struct Consumer<T> {
     pub path: Path,
-    pub held_for: Duration,
+    pub age: Duration,
     pub id: T,
 }
 
-impl<T> Holder<T> {
-    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Holder<U> {
-        Holder {
+impl<T> Consumer<T> {
+    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Consumer<U> {
+        Consumer {
             path: self.path,
-            held_for: self.held_for,
+            age: self.age,
             id: wrap(self.id),
         }
     }
 }
 
-/// The holders in the order in which they give way.
+/// The consumers in the order in which they should be evicted.
 pub(crate) fn heaviest_first<T: Copy + Ord>(
-    mut holders: Vec<Holder<T>>,
+    mut consumers: Vec<Consumer<T>>,
 ) -> impl Iterator<Item = T> {
-    holders.sort_unstable_by_key(|holder| (holder.path, holder.id));
-    let mut tree = Branch::grow(&holders, 0);
+    consumers.sort_unstable_by_key(|consumer| (consumer.path, consumer.id));
+    let mut tree = Branch::grow(&consumers, 0);
     std::iter::from_fn(move || Some(tree.take()?.0))
 }
 
 struct Branch<T> {
     weight: u64,
-    holder: Option<T>,
+    consumer: Option<T>,
     branches: BinaryHeap<Self>,
 }
 
 impl<T: Copy> Branch<T> {
-    /// `holders` are sorted, and their paths are equal before `depth`.
-    fn grow(holders: &[Holder<T>], depth: usize) -> Self {
-        let (holder, branches) = match holders {
+    /// `consumers` are sorted, and their paths are equal before `depth`.
+    fn grow(consumers: &[Consumer<T>], depth: usize) -> Self {
+        let (consumer, branches) = match consumers {
             [only] => (Some(only), BinaryHeap::new()),
             _ => {
-                let same_step = |a: &Holder<T>, b: &Holder<T>| {
+                let same_step = |a: &Consumer<T>, b: &Consumer<T>| {
                     depth < DEPTH && a.path.0[depth] == b.path.0[depth]
                 };
-                let groups = holders.chunk_by(same_step);
+                let groups = consumers.chunk_by(same_step);
                 (
                     None,
                     groups.map(|group| Self::grow(group, depth + 1)).collect(),
@@ -95,23 +96,23 @@ impl<T: Copy> Branch<T> {
             }
         };
         // With the square root, a flood that has only just come still outweighs one slow name.
-        let millis = |holder: &Holder<T>| holder.held_for.min(SLOW).as_millis() as u64;
-        let own = holder.map_or(0, |holder| 1 + millis(holder).isqrt());
+        let millis = |consumer: &Consumer<T>| consumer.age.min(SLOW).as_millis() as u64;
+        let own = consumer.map_or(0, |consumer| 1 + millis(consumer).isqrt());
         Self {
             weight: own + branches.iter().map(|branch| branch.weight).sum::<u64>(),
-            holder: holder.map(|holder| holder.id),
+            consumer: consumer.map(|consumer| consumer.id),
             branches,
         }
     }
 
-    /// Removes the heaviest holder of the heaviest branch, and returns it with its weight.
+    /// Removes the heaviest consumer of the heaviest branch, and returns it with its weight.
     fn take(&mut self) -> Option<(T, u64)> {
-        let (holder, weight) = match self.holder.take() {
-            Some(holder) => (holder, self.weight),
+        let (consumer, weight) = match self.consumer.take() {
+            Some(consumer) => (consumer, self.weight),
             None => self.branches.peek_mut()?.take()?,
         };
         self.weight -= weight;
-        Some((holder, weight))
+        Some((consumer, weight))
     }
 }
 
@@ -140,36 +141,36 @@ mod tests {
     use super::*;
 
     /// From a client's number, a name and milliseconds.
-    fn order(holders: &[(u8, &'static str, u64)]) -> Vec<&'static str> {
-        let holders = holders.iter().map(|&(client, name, held_for)| Holder {
+    fn order(consumers: &[(u8, &'static str, u64)]) -> Vec<&'static str> {
+        let consumers = consumers.iter().map(|&(client, name, age)| Consumer {
             path: Path::new([10, 0, 0, client].into(), &Name::from_ascii(name).unwrap()),
-            held_for: Duration::from_millis(held_for),
+            age: Duration::from_millis(age),
             id: name,
         });
-        heaviest_first(holders.collect()).collect()
+        heaviest_first(consumers.collect()).collect()
     }
 
     #[test]
-    fn a_crowded_domain_gives_way_before_an_older_name_beside_it() {
-        let holders = [
+    fn a_crowded_domain_is_evicted_before_an_older_name_beside_it() {
+        let consumers = [
             (1, "slow.example.co.uk", 500),
             (1, "a.x.dead.example.co.uk", 300),
             (1, "b.y.dead.example.co.uk", 400),
             (1, "c.z.dead.example.co.uk", 350),
         ];
-        let firsts = order(&holders).into_iter().map(|name| &name[..1]);
+        let firsts = order(&consumers).into_iter().map(|name| &name[..1]);
         assert_eq!(Vec::from_iter(firsts), ["b", "c", "s", "a"]);
     }
 
     #[test]
-    fn a_greedy_client_gives_way_whatever_it_asks() {
-        let holders = [(1, "a.one", 4), (1, "b.two", 9), (2, "c.three", 16)];
-        assert_eq!(order(&holders), ["b.two", "c.three", "a.one"]);
+    fn a_greedy_client_is_evicted_whatever_it_asks() {
+        let consumers = [(1, "a.one", 4), (1, "b.two", 9), (2, "c.three", 16)];
+        assert_eq!(order(&consumers), ["b.two", "c.three", "a.one"]);
     }
 
     #[test]
     fn many_quick_names_outlast_scattered_dead_ones() {
-        let holders = [(1, "a.ok", 1), (1, "b.ok", 4), (1, "x", 90), (1, "y", 70)];
-        assert_eq!(order(&holders), ["x", "y", "b.ok", "a.ok"]);
+        let consumers = [(1, "a.ok", 1), (1, "b.ok", 4), (1, "x", 90), (1, "y", 70)];
+        assert_eq!(order(&consumers), ["x", "y", "b.ok", "a.ok"]);
     }
 }
