@@ -1,5 +1,5 @@
 # podnamed's settings, for `podnamed serve --config podnamed.yaml`. A flag or a PODNAMED_* variable
-# comes before this file; `podnamed check` shows the result. A list may be a single value.
+# overrides this file; `podnamed check` shows the result. A list may be a single value.
 # Each commented setting shows its default, or an example where it has none.
 
 ## Forwarding
@@ -22,7 +22,7 @@ upstream: [10.96.0.10]
 # cache-size: 2Mi
 # max-stale: 1h
 
-## What to hold
+## What to watch
 
 # By default, the pod's own namespace.
 # namespace: [shop]
@@ -31,7 +31,7 @@ upstream: [10.96.0.10]
 # By default, every Service. Naming them spares the API server.
 # service: [web]
 
-# Serve what is held to other podnameds. They name this port in `watch-from`, and need no Role.
+# Pass the Services on to other podnameds. They name this port in `watch-from`, and need no Role.
 # relay: "[::]:9154"
 # relay-memory: 256Mi
 

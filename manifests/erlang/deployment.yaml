@@ -1,4 +1,6 @@
 # Erlang nodes named after their pods, wired by dnsConfig. Check the three places marked EDIT.
+#
+# To run your own release, put its image in the app container, and drop `command`, ERL_FLAGS and the app volume.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,4 +1,4 @@
-# What the mesh needs with either workload. docs/erlang.md has the commands.
+# What the mesh needs with either workload. docs/mesh.md has the commands.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

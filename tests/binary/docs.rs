@@ -1,8 +1,10 @@
 //! The docs say what the binary does.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use crate::common::transcript::{steps, transcripts};
 use crate::support::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -16,7 +18,9 @@ fn pages() -> Vec<PathBuf> {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    pages.chain([Path::new(ROOT).join("README.md")]).collect()
+    let others = ["README.md", "tests/lab/README.md"];
+    let others = others.map(|page| Path::new(ROOT).join(page));
+    pages.chain(others).collect()
 }
 
 /// The fenced blocks in this language, of every page.
@@ -34,7 +38,9 @@ fn blocks(language: &str) -> Vec<String> {
 
 fn shell_lines() -> Vec<String> {
     let text = blocks("sh").concat().replace("\\\n", " ");
-    text.lines()
+    let transcripts = blocks("console").concat();
+    let typed = transcripts.lines().filter_map(|it| it.strip_prefix("$ "));
+    (text.lines().chain(typed))
         .map(|line| line.split(" #").next().unwrap().to_owned())
         .collect()
 }
@@ -137,17 +143,59 @@ fn examples_that_need_no_cluster_run() {
             ),
         );
     }
-    let dig = lines
-        .iter()
-        .find_map(|line| line.strip_prefix("dig @127.0.0.1 -p 1053 +short "))
-        .unwrap();
-    assert_eq!(
-        Server::start(&Upstream::silent(), "--demo")
-            .reply(dig.trim())
-            .answers
-            .len(),
-        3
-    );
+}
+
+#[test]
+fn the_demo_prints_what_the_readme_shows() {
+    let [demo, _in_a_cluster] = transcripts("README.md");
+    let [serve, dig] = &demo[..] else {
+        panic!("the README has other commands");
+    };
+    let upstream = Upstream::silent();
+    let options = serve.command.strip_prefix("podnamed serve ").unwrap();
+    let mut server = Server::start(&upstream, options);
+    let stdout = BufReader::new(server.process.stdout.take().unwrap());
+    let greeting = String::from_iter(stdout.lines().take(2).map(|line| line.unwrap() + "\n"));
+    let greeting = greeting.replace(&server.address.port().to_string(), "1053");
+
+    // `cargo test` must run without dig. With +short, that prints the data of each answer.
+    let query = dig.command.strip_prefix("dig @127.0.0.1 -p 1053 +short ");
+    let answers = server.reply(query.unwrap()).answers;
+    let short = String::from_iter(answers.iter().map(|record| format!("{}\n", record.data)));
+
+    for (step, printed) in [(serve, greeting), (dig, short)] {
+        if let Err(difference) = step.compare(&printed, str::to_owned) {
+            panic!("{difference}");
+        }
+    }
+}
+
+#[test]
+fn a_transcript_fits_only_what_it_shows() {
+    let step = steps("$ command\nfirst  2 ms\n...\nlast 3").remove(0);
+    for (printed, fits) in [
+        ("first 2 ms\nlast 3", true),
+        ("first 0.5 ms\nmore\nand more\nlast   3", true),
+        ("first 2 s\nlast 3", false),
+        ("first 2 ms\nlast 4", false),
+        ("first 2 ms\nlast 3\nmore", false),
+        ("more\nfirst 2 ms\nlast 3", false),
+        ("first 2 ms", false),
+        ("", false),
+    ] {
+        let result = step.compare(printed, str::to_owned);
+        assert_eq!(result.is_ok(), fits, "{printed:?}");
+    }
+}
+
+#[test]
+fn a_cluster_test_reads_every_page_that_has_a_transcript() {
+    let tests = ["manual", "erlang", "chart/fleet", "recipes/indexed_job"];
+    let tests = String::from_iter(tests.map(|name| read(format!("tests/cluster/{name}.rs"))));
+    for page in pages().iter().filter(|it| read(it).contains("```console")) {
+        let call = format!("transcripts({:?})", page.strip_prefix(ROOT).unwrap());
+        assert!(tests.contains(&call), "no test has {call}");
+    }
 }
 
 #[test]

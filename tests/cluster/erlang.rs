@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
+use crate::common::transcript::transcripts;
 use crate::harness::*;
+use crate::manual;
 
-/// Does what docs/erlang.md says to do before the workload is applied, and gives its manifest.
+/// Does what docs/mesh.md says to do before the workload is applied, and gives its manifest.
 fn prepare(ns: &Namespace, workload: &str) -> Manifest {
     ns.kubectl("create secret generic mesh --from-literal cookie=lab")
         .run();
@@ -22,7 +24,7 @@ pub fn deployment(ns: &Namespace) -> Manifest {
     prepare(ns, "erlang/deployment.yaml").edit("default.svc", &format!("{ns}.svc"))
 }
 
-/// The same with no token, as docs/erlang.md says.
+/// The same behind a relay, with no token.
 pub fn behind_relay(ns: &Namespace, relay: &str) -> Manifest {
     let state = "- {name: PODNAMED_STATE_DIR";
     let follow = format!("- {{name: PODNAMED_WATCH_FROM, value: '{relay}'}}\n            {state}");
@@ -138,6 +140,8 @@ fn a_deployment_meshes_by_pod_name_grows_past_udp_and_shrinks() {
         !dig.arg(ns.fqdn("mesh")).run().contains(" tc ")
     };
     assert!(fits_udp(&full_mesh(&ns, 3)[0]));
+    let [logs] = transcripts("docs/mesh.md");
+    manual::follow(&ns, &logs);
 
     ns.kubectl("scale deployment/mesh --replicas 10").run();
     let pods = full_mesh(&ns, 10);

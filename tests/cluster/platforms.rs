@@ -1,4 +1,4 @@
-//! Platforms that have rules for a pod. docs/inject.md says what stands in for each.
+//! Platforms that have rules for a pod. The lab runs none of them, so each test stands in for one.
 
 use serde_json::{Value, json};
 

@@ -3,4 +3,5 @@
 
 pub mod process;
 pub mod server;
+pub mod transcript;
 pub mod wait;

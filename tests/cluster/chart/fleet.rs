@@ -1,20 +1,25 @@
-//! One install and one label. `tests/cluster/run` gives this a cluster of its own with both
-//! families, once with MutatingAdmissionPolicy and once without.
+//! One install and one label, as in docs/fleet.md. `tests/cluster/run` gives this a cluster of its
+//! own with both families, once with MutatingAdmissionPolicy and once without.
 
 use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{Release, items};
+use super::items;
+use crate::common::transcript::transcripts;
 use crate::harness::*;
 use crate::inject::web;
+use crate::manual;
 
 #[test]
 fn one_install_and_one_label_give_a_new_namespace_its_pod_names() {
-    let system = Namespace::new("fleet");
-    let release = Release(&system);
-    let values = "{shared: {enabled: true}, injection: {enabled: true}}";
-    let notes = release.upgrading(super::CHART, values).arg("--wait").run();
+    let [install, deploy] = transcripts("docs/fleet.md");
+    let example = Namespace::new("fleet");
+    manual::follow(&example, &install);
+    super::injection::await_sidecars(&example, "");
+    manual::follow(&example, &deploy);
+
+    let notes = helm("get notes podnamed -n podnamed").run();
     let method = match kubectl("version -o json").json()["serverVersion"]["minor"].as_str() {
         Some("34") => "policy",
         Some("29") => "webhook",
@@ -46,9 +51,7 @@ fn one_install_and_one_label_give_a_new_namespace_its_pod_names() {
     }
     assert_eq!(shop.kubectl("get roles,rolebindings -o name").run(), "");
 
-    let service = system
-        .kubectl("get service -o json")
-        .arg(release.name("shared"));
+    let service = kubectl("get service podnamed-shared -n podnamed -o json");
     let service = service.json()["spec"].take();
     assert_eq!(service["ipFamilies"], json!(["IPv4", "IPv6"]));
     let name = shop.fqdn(&format!("{}.web", pods[1].name));

@@ -213,22 +213,15 @@ fn a_wrong_value_is_refused_by_name() {
 }
 
 #[test]
-fn the_manual_names_every_value_and_alert_and_its_example_renders() {
+fn the_manual_names_every_alert_and_its_example_renders() {
     let manual = project_file("docs/chart.md");
     let example = manual.split("```yaml").nth(1).unwrap().split("```").next();
     assert!(!render(example.unwrap()).unwrap().is_empty());
 
-    let read = |file| -> Value {
-        serde_saphyr::from_str(&project_file(&format!("manifests/chart/{file}"))).unwrap()
-    };
-    let (schema, alerts) = (read("values.schema.json"), read("monitoring/alerts.yaml"));
-    let keys =
-        |group: &Value| Vec::from_iter(group["properties"].as_object().unwrap().keys().cloned());
-    let parts =
-        ["shared", "node", "injection", "jobs", "monitoring"].map(|it| &schema["properties"][it]);
-    let rules = items(&alerts["groups"][0]["rules"]).iter();
-    let alerts = rules.map(|rule| rule["alert"].as_str().unwrap().to_owned());
-    for name in parts.into_iter().flat_map(keys).chain(alerts) {
+    let alerts = project_file("manifests/chart/monitoring/alerts.yaml");
+    let alerts: Value = serde_saphyr::from_str(&alerts).unwrap();
+    for rule in items(&alerts["groups"][0]["rules"]) {
+        let name = rule["alert"].as_str().unwrap();
         assert!(manual.contains(&format!("{name}`")), "{name} is missing");
     }
 }

@@ -1,9 +1,11 @@
 //! An indexed Job whose workers wait for each other's names.
 
-use super::{follow, recipe};
+use super::recipe;
+use crate::common::transcript::transcripts;
 use crate::harness::*;
+use crate::manual;
 
-/// Prints how long each worker waited. The README's figures come from here, and nothing asserts on them.
+/// Prints how long each worker waited. The figures of docs/performance.md come from here, and nothing asserts on them.
 fn await_workers(ns: &Namespace, wiring: &str) -> Vec<Pod> {
     let workers = ns.ready_pods("job-name=train", 4);
     for worker in &workers {
@@ -19,7 +21,8 @@ fn await_workers(ns: &Namespace, wiring: &str) -> Vec<Pod> {
 #[test]
 fn the_workers_find_each_other_with_the_sidecar() {
     let ns = Namespace::new("train");
-    follow(&ns, "indexed-job");
+    let [example] = transcripts("docs/recipes.md");
+    manual::follow(&ns, &example);
     for worker in await_workers(&ns, "with podnamed") {
         let own = worker.metric(r#"podnamed_queries_total{rcode="NOERROR",source="zone""#);
         assert!(own.unwrap() > 0.0);
