@@ -3,6 +3,7 @@
 mod changes;
 mod documents;
 mod error;
+mod line_breaks;
 mod scalar;
 mod text;
 mod yaml;

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{
-    Event, Marker, Options, Parser, ScalarStyle, Span, StrInput, Tag,
+    Event, Marker, Options, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag,
 };
 
 use super::error::Error;
+use super::line_breaks::{self, is_line_break};
 use super::scalar::Scalar;
 
 pub(super) const MAX_DEPTH: usize = 64;
@@ -38,6 +39,8 @@ pub(crate) struct Documents<'a> {
     /// The nodes that aliases have added, and that anchors hold on to.
     aliased: usize,
     anchored: usize,
+    /// How many `[` and `{` are open.
+    open_brackets: usize,
     text: &'a str,
 }
 
@@ -57,6 +60,7 @@ impl<'a> Documents<'a> {
             anchors: HashMap::new(),
             aliased: 0,
             anchored: 0,
+            open_brackets: 0,
             text,
         }
     }
@@ -87,10 +91,39 @@ impl<'a> Documents<'a> {
     fn event(&mut self) -> Result<(Event<'a>, Span), Fault> {
         let next = self.events.next_event();
         let next = next.unwrap_or(Ok((Event::StreamEnd, Span::default())));
-        next.map_err(|error| match error.info() {
+        let (mut event, span) = next.map_err(|error| match error.info() {
             cause if cause.contains("limit") => Fault::OverLimit,
             cause => self.invalid(*error.marker(), &cause),
-        })
+        })?;
+        match &mut event {
+            Event::SequenceStart(style, ..) | Event::MappingStart(style, ..)
+                if *style == StructureStyle::Flow || self.open_brackets > 0 =>
+            {
+                self.open_brackets += 1
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                self.open_brackets = self.open_brackets.saturating_sub(1)
+            }
+            Event::Scalar(text, ScalarStyle::Plain, ..)
+                if self.open_brackets > 0 && text.starts_with('?') =>
+            {
+                let cause = "in brackets, kubectl takes `?` for the start of a key; put the value in quotes";
+                return Err(self.invalid(span.start, cause));
+            }
+            Event::Scalar(text, style, ..) if text.contains(is_line_break) => {
+                let source = span.start.byte_offset().zip(span.end.byte_offset());
+                let source = source.and_then(|(start, end)| self.text.get(start..end));
+                if let Some(source) = source.filter(|it| it.contains(is_line_break)) {
+                    let read =
+                        line_breaks::as_kubectl_reads(text, source, *style, span.start.col());
+                    *text = read
+                        .ok_or_else(|| self.invalid(span.start, line_breaks::REFUSAL))?
+                        .into();
+                }
+            }
+            _ => {}
+        }
+        Ok((event, span))
     }
 
     /// In brackets, kubectl reads `a:` right before a comma or the bracket as text, and not as a key.
@@ -285,5 +318,23 @@ impl From<Fault> for Error {
                  to {MAX_ALIASED_NODES} nodes"
             ),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_in_brackets_that_begins_with_a_question_mark_needs_quotes() {
+        for yaml in ["a: [?x]", "a: [b: c, {?x: 1}]", "a: [[b], ?x]"] {
+            let why = Documents::new(yaml).read_all().unwrap_err().0;
+            assert!(why.contains("`?` for the start of a key"), "{why}");
+        }
+        let read = Documents::new("a: ['?x', b: c]\nd: ?y").read_all().unwrap();
+        assert_eq!(
+            read,
+            [serde_json::json!({"a": ["?x", {"b": "c"}], "d": "?y"})]
+        );
     }
 }
