@@ -1,4 +1,4 @@
-//! Reads routes and names again when their files change.
+//! Reads the settings again when their files change.
 
 use std::path::{Path, PathBuf};
 
@@ -42,7 +42,7 @@ impl Reloader {
         !self.files.is_empty()
     }
 
-    /// The new settings, if a file has changed the routes or the names.
+    /// The new settings, if any of those that reload has changed.
     pub async fn poll(&mut self) -> Option<&Settings> {
         let mut changed = Vec::new();
         for file in &mut self.files {
@@ -67,27 +67,26 @@ impl Reloader {
                 warn!(why, "ignoring an annotation");
             }
         }
-        for setting in SETTINGS.iter().filter(|setting| !setting.reloads) {
-            let items = |settings: &Settings| {
-                settings
-                    .raw
-                    .get(setting.key)
-                    .map(|value| value.items.clone())
-            };
-            if items(&new) != items(&self.current) {
-                warn!(
+        let mut differs = self.current.routes != new.routes;
+        for setting in SETTINGS {
+            let [before, after] =
+                [&self.current, &new].map(|it| it.raw.get(setting.key).map(|value| &value.items));
+            match (before != after, setting.reloads) {
+                (true, true) => differs = true,
+                (true, false) => warn!(
                     setting = setting.key,
                     "this change takes effect at the next start"
-                );
+                ),
+                (false, _) => {}
             }
         }
         if !paths(&new).eq(paths(&self.current)) {
             self.files = paths(&new).map(|path| ChangedFile::new(&path)).collect();
         }
-        let differs = new.routes != self.current.routes || new.names != self.current.names;
-        if !differs {
+        match new.names == self.current.names {
             // Share the DNS thread's copy, so that the zone files are in memory only once.
-            new.names = self.current.names.clone();
+            true => new.names = self.current.names.clone(),
+            false => differs = true,
         }
         self.blank.retain(|path| is_blank(path));
         self.current = new;

@@ -4,14 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use tokio::time::{Sleep, sleep};
 
 use super::taps::Tap;
-use crate::names::Overrides;
+use crate::config::Settings;
 use crate::panics::contain;
 use crate::resolver::{Action, Answer, Client, Event, Handled, Resolver, Summary, Ticket};
 use crate::routes::RouteTable;
@@ -86,9 +85,9 @@ impl Driver {
         self.act();
     }
 
-    pub fn reload(&self, routes: RouteTable, names: Arc<Overrides>) {
-        self.transport.set_routes(&routes);
-        self.handle(Event::Reload(routes, names));
+    pub fn reload(&self, settings: &Settings) {
+        self.transport.set_routes(&settings.routes);
+        self.handle(Event::Reload(settings));
     }
 
     pub fn summary(&self) -> Option<Summary> {

@@ -28,10 +28,8 @@ use self::connections::Connections;
 use self::driver::Driver;
 use crate::config::Settings;
 use crate::metrics::Metrics;
-use crate::names::Overrides;
 use crate::panics::supervise;
 use crate::resolver::{Budget, Event, Resolver, Summary};
-use crate::routes::RouteTable;
 use crate::transport::Sockets;
 use crate::zone::SharedZone;
 
@@ -41,7 +39,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Command {
     Ping(oneshot::Sender<()>),
-    Reload(RouteTable, Arc<Overrides>),
+    Reload(Box<Settings>),
     Summary(oneshot::Sender<Option<Summary>>),
     Taps(Option<Tap>),
     Stop,
@@ -97,13 +95,7 @@ impl DnsThread {
     }
 
     pub async fn reload(&self, settings: &Settings) {
-        _ = self
-            .0
-            .send(Command::Reload(
-                settings.routes.clone(),
-                settings.names.clone(),
-            ))
-            .await;
+        _ = self.0.send(Command::Reload(settings.clone().into())).await;
     }
 
     /// The counts of queries since the start, for `podnamed top`.
@@ -173,7 +165,7 @@ async fn handle_commands(
             Ok(()) = sync_changes.changed() => driver.handle(Event::ZoneChanged),
             command = commands.recv() => match command {
                 Some(Command::Ping(pong)) => _ = pong.send(()),
-                Some(Command::Reload(routes, names)) => driver.reload(routes, names),
+                Some(Command::Reload(settings)) => driver.reload(&settings),
                 Some(Command::Summary(reply)) => _ = reply.send(driver.summary()),
                 Some(Command::Taps(new)) => driver.update_taps(new),
                 Some(Command::Stop) | None => break,

@@ -60,9 +60,7 @@ use self::upstreams::{FetchId, Upstreams};
 use self::waiting::{Awaited, Lookup, Waiting};
 use crate::config::Settings;
 use crate::metrics::{Bound, Metrics, Source};
-use crate::names::Overrides;
 use crate::panics::contain;
-use crate::routes::RouteTable;
 use crate::throttle::Throttle;
 use crate::wire::{ExtendedError, Query, Rejection, Reply};
 use crate::zone::SharedZone;
@@ -85,7 +83,8 @@ pub(crate) enum Event<'a> {
     Timer,
     /// The [`SyncState`](crate::zone::SyncState) of a part of the zone has changed.
     ZoneChanged,
-    Reload(RouteTable, Arc<Overrides>),
+    /// One of the settings that reload has changed. The others must keep their values from the start.
+    Reload(&'a Settings),
 }
 
 #[derive(Debug)]
@@ -191,17 +190,20 @@ impl Resolver {
             Event::Upstream(socket, report) => self.answers.upstreams.handle(now, socket, report),
             Event::Timer => self.handle_timers(now),
             Event::ZoneChanged => self.wake_all(now, Awaited::Zone, None),
-            Event::Reload(routes, names) => {
-                self.answers.own.set_overrides(names);
-                if self.answers.upstreams.set_routes(now, routes) {
-                    self.answers.cache.clear();
-                }
-                for ticket in self.waiting.all() {
-                    self.wake(now, ticket, None);
-                }
-            }
+            Event::Reload(settings) => self.reload(now, settings),
         }
         self.finish_event(now);
+    }
+
+    fn reload(&mut self, now: Instant, settings: &Settings) {
+        self.answers.own.set_overrides(settings.names.clone());
+        let routes = settings.routes.clone();
+        if self.answers.upstreams.set_routes(now, routes) {
+            self.answers.cache.clear();
+        }
+        for ticket in self.waiting.all() {
+            self.wake(now, ticket, None);
+        }
     }
 
     /// Call it until it gives `None`, after each query and event.

@@ -23,6 +23,10 @@ pub(crate) enum Below<S> {
     SameNode,
 }
 
+/// What doctor lists for a name that [`Below::parse`] does not accept.
+pub(crate) const FORMS_BESIDE_POD: &str =
+    "_PORT._PROTOCOL, same.node, same.zone, ZONE.pin._zone and ZONE.prefer._zone";
+
 impl<'a, S: From<&'a str>> Below<S> {
     /// `None` if podnamed has no name of this form.
     pub fn parse(labels: &[&'a str]) -> Option<Self> {

@@ -22,7 +22,7 @@ mod topology;
 pub(crate) use contents::{Change, Zone};
 pub(crate) use coverage::{Coverage, Presence, WantedService};
 pub(crate) use dependencies::Dependencies;
-pub(crate) use grammar::{Below, labels_below};
+pub(crate) use grammar::{Below, FORMS_BESIDE_POD, labels_below};
 pub(crate) use labels::{dashed, is_label, stands_for, undashed};
 pub(crate) use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
 pub(crate) use rules::{Location, Rules};

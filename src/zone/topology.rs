@@ -33,7 +33,9 @@ impl Service {
             Below::PreferredZone(zone) => [Some(Area::Zone(zone.into())), None],
             Below::SameZone => [own_zone, None],
             Below::SameNode => [own_node, own_zone],
-            _ => return None,
+            Below::Nothing | Below::Pod(_) | Below::Protocol(_) | Below::Port { .. } => {
+                return None;
+            }
         };
         let has_endpoints = |area: &Area| self.listed_rows().any(|row| area.contains(&row));
         let nearest = choices.into_iter().flatten().find(has_endpoints);

@@ -9,7 +9,7 @@ use crate::doctor::facts::{Lookup, NameFacts, ServiceFacts, has_records};
 use crate::doctor::report::{Check, Problem, Status};
 use crate::doctor::search::{Below, ServiceName, Subject};
 use crate::wire::CLASSIC_PAYLOAD;
-use crate::zone::Rules;
+use crate::zone::{FORMS_BESIDE_POD, Rules};
 
 const CHECK: &str = "name";
 
@@ -81,7 +81,7 @@ fn why_unresolved(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Pr
             ),
             format!(
                 "write [POD.]SERVICE.NAMESPACE.svc.{domain}, or in the place of POD one of \
-                 _PORT._PROTOCOL, same.node, same.zone, ZONE.pin._zone and ZONE.prefer._zone"
+                 {FORMS_BESIDE_POD}"
             ),
         )];
     }
