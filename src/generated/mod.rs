@@ -32,7 +32,7 @@ fn assert_current(file: &str, text: &str) {
 /// A page's generated table lies between two comments.
 #[track_caller]
 fn assert_table_current(page: &str, table: &str) {
-    const START: &str = "<!-- Generated from src/config/table.rs: see testing.md. -->\n";
+    const START: &str = "<!-- Generated from src/config/table.rs: see CONTRIBUTING.md. -->\n";
     const END: &str = "<!-- End of the generated table. -->\n";
     let old = read(page);
     let (before, rest) = old.split_once(START).expect(START);

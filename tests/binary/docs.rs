@@ -18,7 +18,7 @@ fn pages() -> Vec<PathBuf> {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    let others = ["README.md", "tests/lab/README.md"];
+    let others = ["README.md", "CONTRIBUTING.md", "tests/lab/README.md"];
     let others = others.map(|page| Path::new(ROOT).join(page));
     pages.chain(others).collect()
 }
