@@ -4,12 +4,15 @@
 
 use crate::common::transcript::{Step, transcripts};
 use crate::harness::*;
+use crate::recipes::manifest_with_images;
 
 /// Runs a block's commands with `ns` in place of the namespace `default`, and compares what they print.
 #[track_caller]
 pub fn follow(ns: &Namespace, steps: &[Step]) {
-    make_image("debian:12-slim", &["/usr/bin/bash", "/usr/bin/getent"]);
     for step in steps {
+        for path in step.command.split(' ').filter(|it| it.ends_with(".yaml")) {
+            manifest_with_images(path);
+        }
         let command = step.command.replace("default", &ns.name);
         let run = || {
             // A failure shows in what is printed, and some examples are of failures.
@@ -67,9 +70,16 @@ fn top_and_doctor_report_on_the_deployment_of_the_readme() {
 #[test]
 fn a_sidecar_is_upgraded_and_removed() {
     let ns = Namespace::new("upgrading");
-    let old = "inject --wiring mount --image localhost/podnamed:released manifests/web.yaml";
-    ns.apply(&podnamed(old).run());
+    let old = podnamed("inject --wiring mount --image localhost/podnamed:released");
+    ns.apply(&old.stdin(&manifest_with_images("manifests/web.yaml")).run());
+    let sidecar = || {
+        let image = "jsonpath={.spec.template.spec.initContainers[*].image}";
+        ns.kubectl("get deployment web -o").arg(image).run()
+    };
     let [upgrade, remove] = transcripts("docs/upgrading.md");
     follow(&ns, &upgrade);
+    let version = env!("CARGO_PKG_VERSION");
+    assert_eq!(sidecar(), format!("docker.io/library/podnamed:{version}"));
     follow(&ns, &remove);
+    assert_eq!(sidecar(), "");
 }

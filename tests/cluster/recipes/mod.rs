@@ -25,7 +25,12 @@ const IMAGES: [(&str, &[&str]); 6] = [
 
 /// The text of a recipe, whose images are then on every node.
 fn recipe(name: &str) -> String {
-    let text = project_file(&format!("manifests/recipes/{name}.yaml"));
+    manifest_with_images(&format!("manifests/recipes/{name}.yaml"))
+}
+
+/// The same for any manifest, by its path from the top of the project.
+pub fn manifest_with_images(path: &str) -> String {
+    let text = project_file(path);
     for (image, paths) in IMAGES {
         if text.contains(&format!("image: {image}\n")) {
             make_image(image, paths);
