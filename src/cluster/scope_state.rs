@@ -58,7 +58,7 @@ impl ScopeState {
         }
     }
 
-    /// Tells the zone how far the scope is trusted now. Returns whether anything has changed.
+    /// Passes a new sync state on to the zone. Returns whether anything has changed.
     pub(super) fn update_sync_state(
         &mut self,
         scope: &Scope,
@@ -80,7 +80,7 @@ impl ScopeState {
 
     fn log(&self, namespace: &Scope, was_awaited: bool, before: SyncState) {
         if was_awaited && !self.is_awaited && !self.sync.has_synced() {
-            warn!(%namespace, "the Services were not loaded within --sync-timeout; reporting ready, and forwarding their names until they are");
+            warn!(%namespace, "the Services were not loaded within --sync-timeout; reporting ready without them");
         }
         match (before, self.sync_state) {
             (SyncState::Current, SyncState::Stale) => {

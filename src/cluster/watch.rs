@@ -169,7 +169,7 @@ impl Watcher {
             self.report_versions();
             let is_open = is_open?;
             self.heard();
-            // Another scope may have freed the space, so a watch without events checks when it ends.
+            // Another scope may have freed the space, so an idle watch checks when it ends.
             if (has_updates || !is_open) && self.dropped_service_would_fit() {
                 return Ok(Ending::DroppedServiceFits);
             } else if !is_open {

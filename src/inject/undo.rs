@@ -122,7 +122,8 @@ pub(super) fn added_namespace(template: &Value) -> Option<String> {
     original[ADDED_NAMESPACE].as_str().map(Into::into)
 }
 
-/// Takes out what inject put in, and keeps what others have added since. False if there was no sidecar.
+/// Takes out what inject put in, and keeps what others have added since.
+/// Returns whether there was a sidecar.
 pub(super) fn restore(template: &mut Value) -> Result<bool, String> {
     let Some(Value::Object(annotations)) = template.pointer_mut(ANNOTATIONS) else {
         return Ok(false);

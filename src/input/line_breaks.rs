@@ -28,7 +28,7 @@ pub(super) fn as_kubectl_reads(
         // At the end of a block, kubectl's chomping applies to it.
         ScalarStyle::Literal if value.trim_end_matches('\n').ends_with(SEPARATORS) => None,
         ScalarStyle::Literal => in_block(value, indentation),
-        // An escaped blank or separator is not a part of a line break, and looks the same in `value`.
+        // An escaped blank or separator must stay, and `value` does not show which are escaped.
         ScalarStyle::DoubleQuoted if source.contains('\\') => {
             (trimmed_around_separators(source) == source && !touches_line_end(source))
                 .then(|| value.into())

@@ -20,7 +20,7 @@ pub(super) struct Followed {
     pub number: u64,
     pub endpoints: bool,
     pub state: State,
-    /// The sidecar named no objects when it subscribed, so the relay's first reply replaces them all.
+    /// The sidecar named no objects when it subscribed, so the first reply replaces them all.
     pub starts_empty: bool,
 }
 

@@ -1,6 +1,7 @@
 //! What one sidecar has of one Service, and so what it must be sent.
 //!
-//! Nothing is queued. When its connection can take more, it gets the difference to the latest state.
+//! Nothing is queued. When its connection can take more, the sidecar gets the difference to the
+//! latest state.
 
 use std::time::{Duration, Instant};
 

@@ -74,7 +74,7 @@ fn by_hand(name: &str, arguments: &str, more: &str) -> String {
 }
 
 #[test]
-fn the_reason_for_a_miss_is_named() {
+fn the_reason_why_a_name_does_not_resolve_is_named() {
     let (ns, other) = (Namespace::new("doctor"), Namespace::new("elsewhere"));
     other.apply(&service("ledger", "ports: [{port: 80}]"));
     let headless = "clusterIP: None, selector: {app: web}";

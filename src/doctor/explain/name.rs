@@ -108,17 +108,15 @@ fn why_unresolved(subject: &Subject, facts: &NameFacts, rules: &Rules) -> Vec<Pr
         .iter()
         .find(|lookup| may_be_outside && subject.is(&lookup.name));
     let inside = best.map(|(_, service_name, service_facts)| match service_facts {
-        _ if let Some(service) = Service::of(service_name, service_facts, rules) => service.why_unresolved(),
+        _ if let Some(service) = Service::of(service_name, service_facts, rules) => {
+            service.why_unresolved()
+        }
         ServiceFacts::NoService(names) => no_such_service(service_name, names),
-        ServiceFacts::NoRelayedService | ServiceFacts::EmptyNamespace => no_such_service(service_name, &[]),
+        ServiceFacts::NoRelayedService | ServiceFacts::EmptyNamespace => {
+            no_such_service(service_name, &[])
+        }
         ServiceFacts::UnknownToClusterDns(similar) => unknown_to_cluster_dns(service_name, similar),
-        ServiceFacts::Unreadable(error) => Problem::new(
-            "unknown",
-            format!(
-                "{subject} does not resolve, and doctor cannot read the Service {service_name}: {error}"
-            ),
-            "fix the failures above first",
-        ),
+        ServiceFacts::Unreadable(error) => unreadable(subject, service_name, error),
         _ => not_watched(service_name, service_facts),
     });
     as_written.map(outside).into_iter().chain(inside).collect()
@@ -188,6 +186,13 @@ fn no_such_service(service_name: &ServiceName, names: &[String]) -> Problem {
         ),
     };
     Problem::new("no-such-service", message, fix)
+}
+
+fn unreadable(subject: &Subject, service_name: &ServiceName, error: &str) -> Problem {
+    let message = format!(
+        "{subject} does not resolve, and doctor cannot read the Service {service_name}: {error}"
+    );
+    Problem::new("unknown", message, "fix the failures above first")
 }
 
 fn unknown_to_cluster_dns(service_name: &ServiceName, similar: &[String]) -> Problem {
