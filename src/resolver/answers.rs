@@ -60,7 +60,7 @@ impl Answers {
         let generation =
             (upstream_result.is_none() && lookup.aliases.is_empty()).then(|| self.generation());
         let mut is_repeatable = true;
-        let (end, lifetime) = loop {
+        let (end, validity) = loop {
             let (served, validity) = match self.step(now, lookup, limit, upstream_result.take()) {
                 (Step::Done(served), validity) => (served, validity),
                 (wait, _) => return wait,
@@ -82,7 +82,7 @@ impl Answers {
         };
         let served = self.join(lookup, end);
         if let Some(generation) = generation.filter(|_| is_repeatable) {
-            let lifetime = match lifetime {
+            let lifetime = match validity {
                 Validity::For(lifetime, usage) => Some((lifetime, usage)),
                 _ => None,
             };
@@ -271,12 +271,12 @@ impl Answers {
         dependencies: Dependencies,
     ) -> Option<CachedReply> {
         let mut cached = self.cache.fetched(now, &question.key)?.clone();
-        let known = Evidence {
+        let evidence = Evidence {
             search: &self.search,
             cache: &self.cache,
             overrides: &self.own.overrides,
         };
-        match extension(now, question, &cached, dependencies, known) {
+        match extension(now, question, &cached, dependencies, evidence) {
             Extension::To(lifetime) => cached.lifetime = lifetime,
             Extension::Needs(other)
                 if self.upstreams.is_unasked(&other)

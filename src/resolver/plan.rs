@@ -213,7 +213,7 @@ impl Facts<'_> {
     }
 
     /// A truncated reply is what a UDP client would have got directly. It waits a little for the
-    /// whole one only if the client has room for more.
+    /// whole one only if the client can take more.
     fn partial(&self) -> Option<(Served, Instant)> {
         let partial = self.upstreams.partial.as_ref().filter(|_| !self.over_tcp)?;
         let was_awaited = self.arrived <= partial.arrived;

@@ -36,9 +36,9 @@ pub(super) fn extension(
     question: &Question,
     negative: &CachedReply,
     dependencies: Dependencies,
-    known: Evidence,
+    evidence: Evidence,
 ) -> Extension {
-    let (search, cache) = (known.search, known.cache);
+    let (search, cache) = (evidence.search, evidence.cache);
     if !is_definite_nxdomain(negative) || negative.lifetime.seconds >= SEARCH_MISS_TTL {
         return Extension::None;
     }
@@ -55,7 +55,7 @@ pub(super) fn extension(
         let bare = cache.fetched(now, &[given, b"\0", rest_of_key].concat());
         bare.is_some_and(|it| {
             it.reply.code() == ResponseCode::NoError && it.lifetime.overdue(now) < long.length()
-        }) || read_name(&[given, b"\0"].concat()).is_some_and(|it| known.overrides.resolves(&it))
+        }) || read_name(&[given, b"\0"].concat()).is_some_and(|it| evidence.overrides.resolves(&it))
     };
     if negative.has_existed
         || !search

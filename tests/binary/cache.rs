@@ -118,7 +118,7 @@ fn no_cached_reply_hides_a_new_record_or_outlives_an_old_one() {
     eventually(1.0, || server.metric("endpoints"));
     assert_eq!(server.ask("web.shop~ A"), "10.1.0.1");
 
-    upstream.set(|asked| Some(asked.miss(ResponseCode::NXDomain, 60)));
+    upstream.set(|asked| Some(asked.negative(ResponseCode::NXDomain, 60)));
     api.delete(headless("web"));
     eventually(0.0, || server.metric("services "));
     assert_eq!(server.ask("web.shop~ A"), "NXDOMAIN");

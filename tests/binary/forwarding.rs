@@ -49,7 +49,7 @@ fn rcodes_and_other_classes_pass() {
         ResponseCode::YXDomain,
         ResponseCode::FormErr,
     ] {
-        upstream.set(move |asked| Some(asked.miss(code, 60)));
+        upstream.set(move |asked| Some(asked.negative(code, 60)));
         let mut query = query("web.shop~ TXT");
         query.queries[0].query_class = DNSClass::CH;
         let reply = server.udp().ask(&query);

@@ -6,7 +6,7 @@ use crate::support::*;
 const MAX_GROWTH_MIB: u64 = 38;
 
 /// Lists the objects, saves them, and starts again from the state folder and a second list.
-/// Returns how many Services were held.
+/// Returns how many Services were loaded.
 fn assert_fits(objects: impl IntoIterator<Item = Value>, questions: &[&str]) -> f64 {
     let (upstream, folder) = (Upstream::giving("192.0.2.1"), Folder::new());
     let options = format!("--max-endpoints 20000 --state-dir {}", folder.path(""));
@@ -17,7 +17,7 @@ fn assert_fits(objects: impl IntoIterator<Item = Value>, questions: &[&str]) -> 
     objects
         .into_iter()
         .for_each(|object| api.put_unannounced(object));
-    let mut held = 0.0;
+    let mut loaded = 0.0;
     for _ in ["fresh", "restored"] {
         let server = api.watched_by(&upstream, &options);
         eventually(true, || {
@@ -29,9 +29,9 @@ fn assert_fits(objects: impl IntoIterator<Item = Value>, questions: &[&str]) -> 
         assert_eq!(server.ask("web.shop~ A"), "10.1.0.1");
         let grown = server.peak_mib().saturating_sub(idle);
         assert!(grown < MAX_GROWTH_MIB, "it grew by {grown} MiB");
-        held = server.metric("services ");
+        loaded = server.metric("services ");
     }
-    held
+    loaded
 }
 
 fn ports(count: usize, name: &str) -> Value {

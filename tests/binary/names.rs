@@ -203,7 +203,7 @@ fn loops_conflicts_and_slips_are_refused_at_the_start() {
 
 #[test]
 fn the_search_misses_of_an_alias_are_cached_as_long_as_an_outside_names() {
-    let upstream = Upstream::new(|asked| Some(asked.miss(ResponseCode::NXDomain, 1)));
+    let upstream = Upstream::new(|asked| Some(asked.negative(ResponseCode::NXDomain, 1)));
     let server = Server::forwarding_to(&upstream, "--alias db.corp=a.corp --host a.corp=10.0.0.1");
     assert_eq!(server.ask("db.corp.cluster.local. A"), "NXDOMAIN");
     pause(2500);

@@ -10,7 +10,7 @@ use crate::support::*;
 fn cases_upstream() -> Upstream {
     Upstream::new(|asked| match asked.name().ends_with("example.test.") {
         true => Some(asked.addresses(60, &["192.0.2.1"])),
-        false => Some(asked.miss(ResponseCode::NXDomain, 77)),
+        false => Some(asked.negative(ResponseCode::NXDomain, 77)),
     })
 }
 
@@ -319,10 +319,10 @@ fn an_alias_is_followed_to_its_end() {
 fn prefer_upstream_uses_own_records_only_when_the_upstream_has_none() {
     let upstream = Upstream::new(|asked| match asked.name().split('.').next().unwrap() {
         "web" => Some(asked.addresses(60, &["192.0.2.1"])),
-        "db" => Some(asked.miss(ResponseCode::NoError, 60)),
+        "db" => Some(asked.negative(ResponseCode::NoError, 60)),
         "api" => Some(asked.reply(ResponseCode::ServFail)),
         "heketi" => None,
-        _ => Some(asked.miss(ResponseCode::NXDomain, 60)),
+        _ => Some(asked.negative(ResponseCode::NXDomain, 60)),
     });
     let server = Server::with_objects(&upstream, "--prefer upstream");
     for _ in ["fresh", "cached"] {

@@ -205,7 +205,7 @@ fn the_relays_name_is_resolved_by_the_upstream() {
     // Nothing listens at the first address.
     let upstream = Upstream::new(|asked| match &*asked.name() {
         "relay.dns.svc.cluster.local." => Some(asked.addresses(5, &["127.0.0.2", "127.0.0.1"])),
-        _ => Some(asked.miss(ResponseCode::NXDomain, 5)),
+        _ => Some(asked.negative(ResponseCode::NXDomain, 5)),
     });
     for name in ["relay.dns", "relay.dns.svc", "Relay.dns.svc.cluster.local."] {
         let options = format!(
@@ -316,7 +316,7 @@ fn a_greedy_or_garbled_subscriber_is_dropped_and_no_other() {
         garbled.send(&line);
         garbled.read_to_end();
     }
-    // Connections that say nothing give way too.
+    // Connections that say nothing are dropped too.
     let _idle =
         Vec::from_iter((0..40).map(|_| std::net::TcpStream::connect(relay.address).unwrap()));
     modest.send("{\"type\":\"LATER\",\"in\":\"another release\"}\n");

@@ -145,8 +145,9 @@ fn a_refused_retry_does_not_end_the_first_try() {
 
 #[test]
 fn a_slow_name_is_answered_after_a_silent_upstream_would_have_failed() {
-    let upstream =
-        Upstream::new(|asked| (asked.name() == ".").then(|| asked.miss(ResponseCode::NoError, 60)));
+    let upstream = Upstream::new(|asked| {
+        (asked.name() == ".").then(|| asked.negative(ResponseCode::NoError, 60))
+    });
     let server = Server::forwarding_to(&upstream, "");
     let client = server.udp();
     client.send(&query("slow.test. A"));

@@ -29,7 +29,7 @@ fn a_list_that_hangs_is_given_up() {
 fn with_the_role_revoked_cluster_dns_takes_over_and_srv_follows_at_max_stale() {
     let upstream = Upstream::new(|asked| match asked.message.queries[0].query_type {
         RecordType::SRV => Some(asked.service()),
-        _ if asked.name().starts_with("pod-") => Some(asked.miss(ResponseCode::NXDomain, 30)),
+        _ if asked.name().starts_with("pod-") => Some(asked.negative(ResponseCode::NXDomain, 30)),
         _ => Some(asked.addresses(30, &["10.1.0.2"])),
     });
     let api = Api::with_web(&["10.1.0.1"]);

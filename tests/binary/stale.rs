@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-/// A server whose answer for `a.test.`, and miss for `miss.test.`, have just expired.
+/// A server whose answer for `a.test.`, and NXDOMAIN for `negative.test.`, have just expired.
 fn expired(options: &str) -> (Server, Upstream) {
     let upstream = Upstream::new(|asked| match asked.name().as_str() {
-        "miss.test." => Some(asked.miss(ResponseCode::NXDomain, 1)),
+        "miss.test." => Some(asked.negative(ResponseCode::NXDomain, 1)),
         _ => Some(asked.addresses(1, &["192.0.2.1"])),
     });
     let server = Server::forwarding_to(&upstream, options);
@@ -28,13 +28,13 @@ fn an_expired_answer_is_refreshed_first() {
 fn while_the_upstream_fails_stale_answers_are_served_negative_ones_too() {
     let (server, upstream) = expired("");
     upstream.set(|asked| Some(asked.reply(ResponseCode::ServFail)));
-    let (answer, miss) = (server.reply("a.test. A"), server.reply("miss.test. A"));
+    let (answer, negative) = (server.reply("a.test. A"), server.reply("miss.test. A"));
     assert_eq!(
         (summary(&answer), extended_error(&answer)),
         ("192.0.2.1".into(), Some(3))
     );
     assert_eq!(
-        (summary(&miss), extended_error(&miss)),
+        (summary(&negative), extended_error(&negative)),
         ("NXDOMAIN".into(), Some(19))
     );
     assert!(answer.answers[0].ttl > 0);

@@ -100,8 +100,8 @@ fn in_an_outage_cluster_dns_says_which_pods_there_are_and_the_others_keep_their_
     assert_eq!(glue[0].name, name("pod-10-1-0-2.web.shop~"));
 
     let changing_nothing: [fn(&Asked) -> Option<Message>; 5] = [
-        |asked| Some(asked.miss(ResponseCode::NXDomain, 0)),
-        |asked| Some(asked.miss(ResponseCode::NoError, 0)),
+        |asked| Some(asked.negative(ResponseCode::NXDomain, 0)),
+        |asked| Some(asked.negative(ResponseCode::NoError, 0)),
         |asked| Some(asked.addresses(0, &["10.1.0.9"])),
         |asked| {
             let mut part = listing(&["10.1.0.9"])(asked).filter(|_| !asked.tcp)?;
@@ -135,7 +135,7 @@ fn past_max_stale_the_state_only_fills_in_for_the_upstream() {
     let upstream = Upstream::new(|asked| Some(asked.service()));
     let server = api.serve(&upstream, &format!("{option} --sync-timeout 0"));
     assert_eq!(server.ask("web.shop~ SRV"), "10 100 0 3465.web.shop~");
-    upstream.set(|asked| Some(asked.miss(ResponseCode::NXDomain, 30)));
+    upstream.set(|asked| Some(asked.negative(ResponseCode::NXDomain, 30)));
     assert_eq!(server.ask("_http._tcp.web.shop~ SRV"), SRV);
 }
 

@@ -10,7 +10,7 @@ fn upstream() -> Upstream {
     Upstream::new(|asked| match asked.name() {
         name if name.ends_with(".example.test.") => Some(asked.addresses(60, &["192.0.2.1"])),
         name if name.ends_with(".broken.test.") => Some(asked.reply(ResponseCode::ServFail)),
-        _ => Some(asked.miss(ResponseCode::NXDomain, 60)),
+        _ => Some(asked.negative(ResponseCode::NXDomain, 60)),
     })
 }
 

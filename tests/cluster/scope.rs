@@ -50,7 +50,7 @@ fn all_namespaces_takes_in_one_that_is_made_later() {
 }
 
 #[test]
-fn service_holds_only_the_named_ones_and_forwards_the_rest() {
+fn service_loads_only_the_named_ones_and_forwards_the_rest() {
     let ns = Namespace::new("service");
     ns.publish("web", &["192.0.2.50"]);
     ns.publish("unwatched", &["192.0.2.60"]);

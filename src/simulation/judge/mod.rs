@@ -137,7 +137,7 @@ impl Case<'_> {
             return require(
                 self.lookup.at <= answer.stamp.made + SEARCH_MISS_TTL + REFRESH_GRACE
                     || self.may_be_stale(),
-                "a miss was kept too long",
+                "a negative answer was cached too long",
             );
         }
         // A reply may be shared by all who wait when it arrives.

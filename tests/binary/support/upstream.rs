@@ -53,7 +53,7 @@ impl Asked {
         reply
     }
 
-    pub fn miss(&self, code: ResponseCode, ttl: u32) -> Message {
+    pub fn negative(&self, code: ResponseCode, ttl: u32) -> Message {
         let mut reply = self.reply(code);
         reply.add_authority(soa_record(ttl, ttl));
         reply
@@ -113,7 +113,7 @@ impl Upstream {
     }
 
     pub fn failing(code: ResponseCode) -> Self {
-        Self::new(move |asked| Some(asked.miss(code, 60)))
+        Self::new(move |asked| Some(asked.negative(code, 60)))
     }
 
     pub fn silent() -> Self {
