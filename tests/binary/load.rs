@@ -70,6 +70,9 @@ fn tcp_clients_that_do_not_read_lose_their_connections_and_no_other_does() {
         // Unoptimised, rotating 4,000 addresses for each reply would take most of the test's time.
         let server = Server::forwarding_to(&upstream, "--rotate=false");
         let idle = server.peak_mib();
+        // With one name, the replies come from the cache; with many, after a wait for the upstream.
+        // Otherwise 32,000 queries might wait at once, which a debug build is slow to get through.
+        server.tcp().ask(&query("h0.test. A"));
         let framed = |host| {
             let message = query(&format!("h{}.test. A", host % names))
                 .to_vec()
