@@ -15,7 +15,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {namespace: ill, severity: warning}
-            exp_annotations: {summary: 10% of look-ups in ill get SERVFAIL.}
+            exp_annotations: {summary: 10% of queries in ill get SERVFAIL.}
 
   - interval: 1m
     input_series:
@@ -30,7 +30,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {namespace: ill, severity: warning}
-            exp_annotations: {summary: 25% of look-ups in ill take over 500 ms.}
+            exp_annotations: {summary: 25% of queries in ill take over 500 ms.}
 
   - interval: 1m
     input_series:
@@ -46,7 +46,7 @@ tests:
         eval_time: 40m
         exp_alerts:
           - exp_labels: {namespace: ill, severity: warning}
-            exp_annotations: {summary: 25% of look-ups in ill are for names that do not exist.}
+            exp_annotations: {summary: 25% of queries in ill are for names that do not exist.}
 
   - interval: 1m
     input_series:

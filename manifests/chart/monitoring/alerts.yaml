@@ -11,7 +11,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of look-ups in {{ $labels.namespace }} get SERVFAIL."
+          summary: "{{ $value | humanizePercentage }} of queries in {{ $labels.namespace }} get SERVFAIL."
       - alert: PodnamedLookupsSlow
         expr: >-
           1 - sum by (namespace) (rate(podnamed_answer_duration_seconds_bucket{le="0.5"}[5m]))
@@ -19,7 +19,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of look-ups in {{ $labels.namespace }} take over 500 ms."
+          summary: "{{ $value | humanizePercentage }} of queries in {{ $labels.namespace }} take over 500 ms."
       # Most NXDOMAIN replies are only steps along the search list, and say nothing.
       - alert: PodnamedNamesNotFound
         expr: >-
@@ -30,7 +30,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of look-ups in {{ $labels.namespace }} are for names that do not exist."
+          summary: "{{ $value | humanizePercentage }} of queries in {{ $labels.namespace }} are for names that do not exist."
       - alert: PodnamedUpstreamFailing
         expr: >-
           sum by (namespace, upstream) (rate(podnamed_upstream_failures_total[5m]))
