@@ -4,10 +4,8 @@ ARG BUILDER=rust:1.95-bookworm
 FROM $BUILDER AS build
 WORKDIR /src
 COPY . .
-# With --target, the flags stay away from build scripts and macros, which cannot be linked statically.
 RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
-       cargo build --release --locked --bin podnamed --target "$target" \
+    && cargo build --config .cargo/static.toml --release --locked --bin podnamed --target "$target" \
     && mv "target/$target/release/podnamed" /podnamed \
     && rm -r target
 
