@@ -32,9 +32,7 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run
 
-  # Some tests fail under emulation (docs/testing.md), so this one only reports.
   arm64:
-    continue-on-error: true
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     container: rust:1.95-bookworm
@@ -47,7 +45,7 @@ jobs:
 
   build:
     if: github.ref_type == 'tag'
-    needs: check
+    needs: [check, arm64]
     strategy:
       matrix:
         include:

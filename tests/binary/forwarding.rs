@@ -258,7 +258,10 @@ fn a_loop_through_another_forwarder_is_named() {
         (&line["upstream"], &line["name"]),
         (&json!(forwarder.address), &json!("round.test."))
     );
-    assert!(forwarder.asked().len() < 10);
+    // Retries go on until the proof is back, however long that takes. A loop would make thousands.
+    assert!(forwarder.asked().len() < 50);
+    let failure = server.logged("an upstream failed to answer");
+    assert_eq!(failure["why"], "it sends the query back to podnamed");
 }
 
 #[test]
