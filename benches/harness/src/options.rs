@@ -8,7 +8,15 @@ use pico_args::Arguments;
 
 use crate::servers::Kind;
 
-const SUITES: [&str; 6] = ["peers", "application", "fleet", "relay", "soak", "growth"];
+const SUITES: [&str; 7] = [
+    "peers",
+    "application",
+    "node",
+    "fleet",
+    "relay",
+    "soak",
+    "growth",
+];
 
 /// Of the suite `peers`.
 const ROWS: [&str; 9] = [
@@ -23,7 +31,6 @@ const ROWS: [&str; 9] = [
     "footprint",
 ];
 
-/// Every row but the footprint, which needs a cluster.
 pub struct Options {
     pub suites: Vec<&'static str>,
     pub rows: Vec<&'static str>,

@@ -73,6 +73,16 @@ impl Process {
         self.mib("VmHWM")
     }
 
+    pub fn page_tables_mib(self) -> Result<f64> {
+        self.mib("VmPTE")
+    }
+
+    /// Resident memory, with each shared page divided among the processes that map it.
+    pub fn proportional_mib(self) -> Result<f64> {
+        let totals = fs::read_to_string(self.file("smaps_rollup"))?;
+        Ok(field(&totals, "Pss")? / 1024.0)
+    }
+
     fn mib(self, key: &str) -> Result<f64> {
         let status = fs::read_to_string(self.file("status"))?;
         Ok(field(&status, key)? / 1024.0)

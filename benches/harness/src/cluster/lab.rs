@@ -16,12 +16,14 @@ use crate::process::Process;
 use crate::servers::Source;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/lab/cluster");
+/// In a `/run` that `benches/run` has made for the harness alone.
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// `benches/run` starts the harness in a PID namespace, whose end takes the lab along.
 pub struct Lab {
     pub api: Api,
     state: PathBuf,
-    /// A service account's, so that the API server checks and queues requests as it does a pod's.
+    /// For CoreDNS. It is a service account's, so that the API server checks and queues requests as it does a pod's.
     pub kubeconfig: PathBuf,
 }
 
@@ -47,6 +49,7 @@ impl Lab {
         let token = lab.kubectl(&format!(
             "create token reader -n {NAMESPACE} --duration=48h"
         ))?;
+        lab.mount_service_account(&token)?;
         fs::copy(&admin, &lab.kubeconfig)?;
         for change in [
             format!("set-credentials reader --token={token}"),
@@ -60,6 +63,16 @@ impl Lab {
             )?;
         }
         Ok(lab)
+    }
+
+    /// podnamed is measured with a pod's credentials, since a kubeconfig makes it run more code.
+    fn mount_service_account(&self, token: &str) -> Result<()> {
+        let folder = Path::new(SERVICE_ACCOUNT);
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("token"), token.trim())?;
+        fs::write(folder.join("namespace"), NAMESPACE)?;
+        fs::copy(self.state.join("ca.crt"), folder.join("ca.crt"))?;
+        Ok(())
     }
 
     /// Leaves only etcd and the API server, so that nothing else watches or writes.

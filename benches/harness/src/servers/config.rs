@@ -58,8 +58,7 @@ impl Setup<'_> {
                 fs::write(self.folder.join("objects.json"), list.to_string())?;
                 arguments.push("--objects=objects.json".into());
             }
-            Source::Cluster { kubeconfig, flags } => {
-                arguments.push(format!("--kubeconfig={}", kubeconfig.display()));
+            Source::Cluster { flags, .. } => {
                 arguments.extend(flags.iter().map(|&flag| flag.into()));
             }
             Source::Flags(flags) => arguments.extend_from_slice(flags),

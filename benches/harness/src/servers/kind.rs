@@ -45,7 +45,7 @@ impl fmt::Display for Kind {
 pub enum Source<'a> {
     /// The two Services of `Service::fixed`, in the server's own format.
     Files,
-    /// The API server. The flags tell podnamed what to hold; CoreDNS holds everything.
+    /// The API server. The flags tell podnamed what to watch; CoreDNS watches everything.
     Cluster {
         kubeconfig: &'a Path,
         flags: &'a [&'a str],

@@ -20,6 +20,12 @@ use crate::host;
 use crate::options::Options;
 use crate::process::{Owned, Process};
 
+/// As the kubelet tells a pod.
+const LAB_API_SERVER: [(&str, &str); 2] = [
+    ("KUBERNETES_SERVICE_HOST", "10.244.0.1"),
+    ("KUBERNETES_SERVICE_PORT", "6443"),
+];
+
 impl Kind {
     fn command(self, options: &Options) -> Result<Command> {
         Ok(match self {
@@ -85,6 +91,9 @@ impl Server {
 
         let mut command = kind.command(options)?;
         command.args(setup.write(kind)?).current_dir(&folder);
+        if matches!(setup.source, Source::Cluster { .. }) {
+            command.env_remove("KUBECONFIG").envs(LAB_API_SERVER);
+        }
         command
             .stdin(Stdio::null())
             .stdout(sink.try_clone()?)

@@ -3,6 +3,7 @@
 pub mod application;
 mod fleet;
 mod growth;
+mod node;
 mod peers;
 mod relay;
 mod soak;
@@ -19,11 +20,12 @@ pub fn run(options: &Options) -> Result<()> {
         peers::run(options)?;
     }
     // Growth is last, since it leaves the cluster large and on one core.
-    let on_cluster: [(bool, OnCluster); 5] = [
+    let on_cluster: [(bool, OnCluster); 6] = [
         (
             options.has_suite("peers") && options.has_row("footprint"),
             peers::footprint::run,
         ),
+        (options.has_suite("node"), node::run),
         (options.has_suite("fleet"), fleet::run),
         (options.has_suite("relay"), relay::run),
         (options.has_suite("soak"), soak::run),

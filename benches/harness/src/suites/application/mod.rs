@@ -162,9 +162,9 @@ fn measure(trials: &[Trial], names: &[String], options: &Options) -> Result<()> 
             "median, ms",
             "p99.9",
             "worst",
-            "questions at cluster DNS",
+            "queries at cluster DNS",
             "% of glibc's",
-            "questions that waited",
+            "queries that waited",
         ],
     );
     for (trial, cells) in trials.iter().zip(rows) {

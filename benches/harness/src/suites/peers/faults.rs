@@ -28,7 +28,7 @@ const TRIALS: [(&[&str], Trial); 4] = [
         silent_first,
     ),
     (&["dead: expired name, ms", "new name, ms"], dead),
-    (&["100 equal questions: sent on"], equal_questions),
+    (&["100 equal queries: sent on"], equal_questions),
 ];
 
 pub fn run(options: &Options) -> Result<()> {

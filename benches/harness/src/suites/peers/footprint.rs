@@ -1,4 +1,4 @@
-//! What a server holds and how often it wakes. Those that can, watch 100 Services of 10 pods.
+//! How much memory a server uses, and how often it wakes. Those that can, watch 100 Services of 10 pods.
 
 use std::rc::Rc;
 use std::thread::sleep;
@@ -28,12 +28,13 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     };
     let start = |&kind: &Kind| {
         let server = Server::spawn(kind, source(kind), &[upstream.address], options)?;
-        let held = if kind.can_watch() {
+        let loaded = if kind.can_watch() {
             &services[..]
         } else {
             &Service::fixed()[..1]
         };
-        held.iter()
+        loaded
+            .iter()
             .try_for_each(|service| server.await_answer(&service.a()))?;
         server.await_answer(&upstream::new_name())?;
         Ok(server)
@@ -92,7 +93,7 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         });
         row(server.kind, cells);
     }
-    let title = "Footprint: podnamed and CoreDNS hold 1,000 pods, the others watch nothing";
+    let title = "Footprint: podnamed and CoreDNS watch 1,000 pods, the others nothing";
     chart::draw("footprint", title, &options.servers, &panels, options)?;
     lab.api.delete(&services)
 }

@@ -39,7 +39,7 @@ impl Usage {
     /// The dead names keep thousands of sockets open, so descriptors are compared at rest.
     pub fn judge(&self, soak: &Soak, descriptors_before: f64) -> Result<()> {
         table(
-            "What podnamed held: the median of each third",
+            "What podnamed used: the median of each third",
             &["what", "first", "second", "last", "peak"],
         );
         let thirds = |samples: &[f64]| {

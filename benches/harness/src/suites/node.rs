@@ -1,0 +1,71 @@
+//! What a node pays in memory for 100 sidecars.
+//!
+//! They run one file, as the containers of one image do, so they share its pages. Resident memory
+//! counts those pages in every process; proportional memory (PSS) counts each of them once.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use crate::cluster::{Lab, Service, Tier};
+use crate::dns::load::Load;
+use crate::dns::upstream::{self, Upstream};
+use crate::options::Options;
+use crate::process::Process;
+use crate::report::{figure, row, table};
+use crate::servers::{Kind, Server};
+
+/// How many of the namespace's Services each application uses.
+const SERVICES_IN_USE: usize = 10;
+const OUTSIDE_NAMES_IN_USE: usize = 100;
+
+pub fn run(lab: &Lab, options: &Options) -> Result<()> {
+    let services = Service::numbered(0..options.size(100, 5), 10);
+    lab.api.create(&services)?;
+    let upstream = Upstream::start()?;
+    let tier = Tier::start(1, &services[0], lab, upstream.address, options)?;
+    let watching = |kind| Server::spawn(kind, lab.source(&[]), &[upstream.address], options);
+    let count = options.size(100, 2);
+
+    table(
+        &format!("Memory of {count} sidecars on one node, MiB"),
+        &[
+            "sidecar",
+            "proportional (PSS)",
+            "of that, heap",
+            "page tables",
+            "sum of resident",
+        ],
+    );
+    let measure = |label: &str, spawn: &dyn Fn() -> Result<Server>| {
+        let start = |_| spawn().and_then(|sidecar| put_to_use(sidecar, &services));
+        let sidecars = (0..count).map(start).collect::<Result<Vec<_>>>()?;
+        let total = |read: fn(Process) -> Result<f64>| {
+            let each = sidecars.iter().map(|sidecar| read(sidecar.process()));
+            each.sum::<Result<f64>>().map(figure)
+        };
+        let cells = [
+            total(Process::proportional_mib)?,
+            total(Process::heap_mib)?,
+            total(Process::page_tables_mib)?,
+            total(Process::resident_mib)?,
+        ];
+        row(label, cells);
+        anyhow::Ok(())
+    };
+    measure("podnamed behind a relay", &|| tier.sidecar(&[]))?;
+    measure("podnamed, watching", &|| watching(Kind::Podnamed))?;
+    measure("CoreDNS, watching", &|| watching(Kind::CoreDns))?;
+    lab.api.delete(&services)
+}
+
+/// Does what an application and Prometheus would, since an unused sidecar is smaller.
+fn put_to_use(sidecar: Server, services: &[Service]) -> Result<Server> {
+    for service in services.iter().take(SERVICES_IN_USE) {
+        sidecar.await_answer(&service.a())?;
+    }
+    let names = (0..OUTSIDE_NAMES_IN_USE).map(|_| Rc::new(upstream::new_name()));
+    sidecar.blame(Load::new(sidecar.address)?.run(names, None))?;
+    sidecar.questions()?;
+    Ok(sidecar)
+}
