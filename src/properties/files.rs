@@ -75,8 +75,8 @@ pub fn objects(text: &str) {
         let settings = settings_with(variables);
         let read = |text: &str| file::parse(text, &settings.selection.or(Scope::All), 1000);
         let Ok(mut store) = read(text) else { return };
-        let held = store.snapshot();
-        let saved = serde_json::json!(Vec::from_iter(held.iter().filter_map(export::object)));
+        let loaded = store.snapshot();
+        let saved = serde_json::json!(Vec::from_iter(loaded.iter().filter_map(export::object)));
         let zone = zone_of(&mut store, &settings.rules);
         zone.records()
             .for_each(|record| assert_leads_somewhere(&zone, &record));

@@ -241,8 +241,8 @@ proptest! {
         let (bounded, unbounded) = (zone_of(&mut bounded, &rules), zone_of(&mut unbounded, &rules));
         prop_assert!(bounded.endpoint_count() <= limit);
         for whole in unbounded.services() {
-            let held = bounded.services().find(|held| held.id == whole.id);
-            prop_assert!(held.map_or(bounded.is_dropped(&whole.id), |held| held.len() == whole.len()));
+            let loaded = bounded.services().find(|loaded| loaded.id == whole.id);
+            prop_assert!(loaded.map_or(bounded.is_dropped(&whole.id), |loaded| loaded.len() == whole.len()));
         }
     }
 }

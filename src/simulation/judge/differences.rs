@@ -42,9 +42,9 @@ impl Case<'_> {
         let usual = upstreams
             .filter_map(|upstream| self.scenario.usual_time(upstream, self.lookup.target()))
             .min();
-        let patience = STALE_AFTER.max(2 * usual.unwrap_or_default());
+        let stale_after = STALE_AFTER.max(2 * usual.unwrap_or_default());
         self.direct.answer.is_none_or(|direct| {
-            let is_late = self.direct.took + self.detour() >= patience;
+            let is_late = self.direct.took + self.detour() >= stale_after;
             is_late
                 || self.joined_a_lost_query()
                 || direct.stamp.origin > 0

@@ -178,7 +178,7 @@ impl Case<'_> {
     fn judge_origin(&self, answer: &Answer) -> Result<(), &'static str> {
         let (name, made) = (self.lookup.target(), answer.stamp.made);
         let is_troubled = |upstream: usize| {
-            let patience = match (answer.records, upstream) {
+            let failover_after = match (answer.records, upstream) {
                 (0, 0) => TRY_TIMEOUT,
                 (0, _) => ms(2900),
                 _ => ms(1000),
@@ -186,11 +186,11 @@ impl Case<'_> {
             let is_slow = self
                 .scenario
                 .usual_time(upstream, name)
-                .is_none_or(|usual| usual >= patience);
+                .is_none_or(|usual| usual >= failover_after);
             // Before its first reply, nothing shows that a far upstream is there at all.
             let is_far = self.scenario.upstreams[upstream].round_trip >= ms(20);
             let mut lately = self
-                .packets(made.saturating_sub(ms(20_000)), made + patience)
+                .packets(made.saturating_sub(ms(20_000)), made + failover_after)
                 .filter(|it| it.upstream == upstream);
             is_slow
                 || is_far

@@ -188,11 +188,11 @@ impl World {
             .map(|it| &it.catalog)
             .chain([&self.sidecar]);
         for (number, catalog) in catalogs.enumerate() {
-            let held = SERVICES
+            let loaded = SERVICES
                 .into_iter()
                 .filter_map(|it| Some((it, Self::vouched_for(catalog, it)?)));
             assert_eq!(
-                BTreeMap::from_iter(held),
+                BTreeMap::from_iter(loaded),
                 self.api.etcd.pods,
                 "seed {seed}, catalog {number}"
             );
