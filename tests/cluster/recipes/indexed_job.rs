@@ -5,7 +5,7 @@ use crate::common::transcript::transcripts;
 use crate::harness::*;
 use crate::manual;
 
-/// Prints how long each worker waited. The figures of docs/performance.md come from here, and nothing asserts on them.
+/// Prints how long each worker waited. Nothing asserts on that.
 fn await_workers(ns: &Namespace, wiring: &str) -> Vec<Pod> {
     let workers = ns.ready_pods("job-name=train", 4);
     for worker in &workers {
