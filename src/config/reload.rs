@@ -7,7 +7,7 @@ use tracing::{info, warn};
 use super::error::Error;
 use super::raw::RawSettings;
 use super::settings::Settings;
-use super::table::SETTINGS;
+use super::table::{SETTINGS, Setting};
 use super::{file, hosts_file, parse};
 use crate::input::{self, ChangedFile};
 
@@ -67,27 +67,29 @@ impl Reloader {
                 warn!(why, "ignoring an annotation");
             }
         }
-        let mut differs = self.current.routes != new.routes;
-        for setting in SETTINGS {
+        let is_changed = |setting: &&Setting| {
             let [before, after] =
                 [&self.current, &new].map(|it| it.raw.get(setting.key).map(|value| &value.items));
-            match (before != after, setting.reloads) {
-                (true, true) => differs = true,
-                (true, false) => warn!(
-                    setting = setting.key,
-                    "this change takes effect at the next start"
-                ),
-                (false, _) => {}
-            }
+            before != after
+        };
+        let (reloading, needing_restart): (Vec<_>, Vec<_>) =
+            (SETTINGS.iter().filter(is_changed)).partition(|setting| setting.reloads);
+        for setting in needing_restart {
+            warn!(
+                setting = setting.key,
+                "this change takes effect at the next start"
+            );
         }
         if !paths(&new).eq(paths(&self.current)) {
             self.files = paths(&new).map(|path| ChangedFile::new(&path)).collect();
         }
-        match new.names == self.current.names {
+        let names_differ = new.names != self.current.names;
+        if !names_differ {
             // Share the DNS thread's copy, so that the zone files are in memory only once.
-            true => new.names = self.current.names.clone(),
-            false => differs = true,
+            new.names = self.current.names.clone();
         }
+        // Names and routes also change with the files that a setting names.
+        let differs = !reloading.is_empty() || names_differ || new.routes != self.current.routes;
         self.blank.retain(|path| is_blank(path));
         self.current = new;
         if differs {
