@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use super::metrics::sum_of_series;
 use super::process::Running;
 use super::wait::eventually;
 
@@ -86,13 +87,7 @@ impl Server {
     /// nothing, so that a mistyped name cannot pass for zero.
     pub fn metric(&self, prefix: &str) -> f64 {
         let text = self.get("/metrics").1;
-        let series = text
-            .lines()
-            .filter(|line| line.starts_with(&format!("podnamed_{prefix}")));
-        series
-            .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
-            .reduce(|sum, value| sum + value)
-            .unwrap_or(f64::NAN)
+        sum_of_series(&text, &format!("podnamed_{prefix}")).unwrap_or(f64::NAN)
     }
 
     /// The most memory that it has had resident.

@@ -7,6 +7,7 @@ use tempfile::NamedTempFile;
 
 use super::lab::{in_lab, root_of, short_answers};
 use super::{Cmd, Running, ensure, eventually, http_get, kubectl};
+use crate::common::metrics::sum_of_series;
 
 /// A pod as it was when it was listed.
 #[derive(Clone, Debug)]
@@ -98,12 +99,8 @@ impl Pod {
 
     /// The sum of its sidecar's series that begin with `prefix`, such as `podnamed_watch_up`.
     pub fn metric(&self, prefix: &str) -> Result<f64, String> {
-        http_get(&format!("http://{}:9153/metrics", self.ip))?
-            .lines()
-            .filter(|line| line.starts_with(prefix))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .reduce(|sum, value| sum + value)
-            .ok_or_else(|| format!("{} has no series {prefix}", self.name))
+        let text = http_get(&format!("http://{}:9153/metrics", self.ip))?;
+        sum_of_series(&text, prefix).ok_or_else(|| format!("{} has no series {prefix}", self.name))
     }
 
     fn kubectl(&self, verb: &str, container: &str) -> Cmd {
