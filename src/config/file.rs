@@ -12,6 +12,8 @@ pub(super) const MAX_SIZE: u64 = MIB;
 /// As text in memory, a short one takes many times its bytes in the file.
 const MAX_VALUES: usize = 100_000;
 const MAX_NAME: usize = 255;
+/// For these `0x10` is a name, and for other settings it is a number.
+const TAKE_NAMES: [&str; 6] = ["NAME", "NS", "SERVICE", "SUFFIX", "FILE", "DIR"];
 
 type Entries = Vec<(&'static Setting, Vec<String>)>;
 
@@ -114,7 +116,8 @@ fn items(setting: &Setting, json: &RawValue) -> Result<Vec<String>, &'static str
             return Err("takes one value, not a list");
         }
         Value::Nothing if may_be_empty => {}
-        value => found = scalars(value)?,
+        value if TAKE_NAMES.contains(&setting.value_name) => found = scalars(value)?,
+        value => found.extend(scalars(value)?.into_iter().map(in_decimal)),
     }
     // An empty `upstream` or `namespace` would silently mean something else.
     match found.is_empty() && !may_be_empty {
@@ -135,4 +138,11 @@ fn scalars(value: Value) -> Result<Vec<String>, &'static str> {
         Value::List(values) => values.into_iter().map(Value::of).map(scalar).collect(),
         value => Ok(vec![scalar(value)?]),
     }
+}
+
+fn in_decimal(text: String) -> String {
+    let mut bases = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter();
+    let number =
+        bases.find_map(|(mark, base)| u64::from_str_radix(text.strip_prefix(mark)?, base).ok());
+    number.map_or(text, |number| number.to_string())
 }

@@ -269,6 +269,31 @@ spec:
 }
 
 #[test]
+fn a_number_may_have_any_form_that_yaml_has() {
+    let folder = Folder::new();
+    #[rustfmt::skip]
+    let cases = [
+        ("ttl: 0x1F", "31"), ("ttl: 0o17", "15"), ("ttl: 0b11", "3"), ("ttl: 1_000", "1000"),
+        ("ttl: +0x1_0", "16"), ("ttl: -0", "0"), ("cache-size: 0x100000", "1048576"),
+        ("max-stale: +0", "0"), ("authoritative: +1", "1"), ("namespace: True", "true"),
+        // A leading zero does not make it octal.
+        ("ttl: 010", "010"), ("max-endpoints: 0_10", "0_10"),
+    ];
+    for (line, value) in cases {
+        let file = folder.write(
+            "file",
+            &format!("demo: true\nupstream: 127.0.0.1:1\n{line}"),
+        );
+        let shown = output(&mut podnamed(&format!("check --config {file}")));
+        let (key, _) = line.split_once(':').unwrap();
+        assert!(
+            shown.contains(&format!("{key}: {value} ")),
+            "{line}: {shown}"
+        );
+    }
+}
+
+#[test]
 fn a_setting_keeps_its_spelling() {
     let folder = Folder::new();
     let text = "demo: True\nupstream: 127.0.0.1:1\nmax-endpoints: 50_000\nnamespace: [0x10, 1e3, 8361e942, on]";

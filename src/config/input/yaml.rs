@@ -17,7 +17,7 @@ const MAX_ALIASED_VALUES: usize = 250_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
-    /// Every value is text, as it is in a flag, and no key may be there twice.
+    /// What could be a name, such as `no` or `1e3`, is text, and no key may be there twice.
     Settings,
     /// As kubectl reads it, with YAML 1.1's `yes` and `0755`.
     Manifest,
@@ -103,8 +103,10 @@ fn quote_words(text: &str, dialect: Dialect) -> Cow<'_, str> {
         let overflows = word.parse().is_ok_and(|number: f64| !number.is_finite());
         let is_word = (word.bytes()).all(|it| it.is_ascii_alphanumeric() || b"+-._".contains(&it));
         let is_null = matches!(&*word, "" | "null" | "Null" | "NULL");
-        // `50_000` is no name, and a flag could not have it.
-        let is_setting = dialect == Dialect::Settings && !word.contains('_');
+        // `+5` and `50_000` are no names, so they stay numbers.
+        let is_setting = dialect == Dialect::Settings
+            && word.starts_with(|it: char| it.is_ascii_digit())
+            && !word.contains('_');
         if (is_setting || is_name || overflows) && is_word && !is_null {
             quoted.extend([&text[copied..place.start], "'", &word, "'"]);
             copied = place.end;
@@ -136,7 +138,9 @@ fn options(len: usize, dialect: Dialect) -> serde_saphyr::Options {
             Dialect::Settings => DuplicateKeyPolicy::Error,
             Dialect::Manifest | Dialect::Objects => DuplicateKeyPolicy::PassThrough,
         },
-        legacy_octal_numbers: true,
+        strict_booleans: dialect == Dialect::Settings,
+        leading_zero_numbers_as_strings: dialect == Dialect::Settings,
+        legacy_octal_numbers: dialect != Dialect::Settings,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         emit_comments: false,
         with_snippet: false,
