@@ -19,9 +19,7 @@ mod resources;
 mod sidecar;
 mod sizing;
 mod templates;
-#[cfg(test)]
-mod tests;
-mod tree;
+pub mod tree;
 mod undo;
 pub mod webhook;
 mod workload;
@@ -29,7 +27,7 @@ mod yaml;
 
 pub use admission::{Admitted, admit};
 pub use manifest::{inject, remove};
-pub use options::{NOT_FOR_SIDECARS, Options, Wiring};
+pub use options::{NOT_FOR_SIDECARS, Options, Watch, Wiring};
 pub use outcome::{Outcome, Refusal};
 pub use rbac::INJECTED;
 pub use resources::Resources;

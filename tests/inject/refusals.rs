@@ -1,8 +1,7 @@
 //! What cannot work is refused with the way out.
 
-use super::{assert_refused, deployment, injected};
-use crate::inject::options::Watch;
-use crate::inject::{Options, Wiring, remove};
+use crate::{assert_refused, deployment, injected};
+use podnamed::inject::{Options, Watch, Wiring, remove};
 
 #[test]
 fn pods_that_no_wiring_suits() {

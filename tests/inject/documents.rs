@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_refused, deployment, injected, notes, objects};
-use crate::inject::{Options, Wiring, inject, remove};
+use crate::{assert_refused, deployment, injected, notes, objects};
+use podnamed::inject::{Options, Wiring, inject, remove};
 
 #[test]
 fn every_kind_of_workload_gets_the_sidecar() {

@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{annotated, assert_refused, deployment, notes, template};
-use crate::inject::options::Watch;
-use crate::inject::undo::SAFE_TO_EVICT;
-use crate::inject::{Options, Wiring, inject};
+use crate::{SAFE_TO_EVICT, annotated, assert_refused, deployment, notes, template};
+use podnamed::inject::{Options, Watch, Wiring, inject};
 
 fn sidecar(manifest: &str, options: &Options) -> Value {
     template(manifest, options)["spec"]["initContainers"][0].take()

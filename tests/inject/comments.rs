@@ -1,7 +1,7 @@
 //! A workload's text changes only where its value does.
 
-use super::{deployment, injected, objects};
-use crate::inject::{Wiring, remove};
+use crate::{deployment, injected, objects};
+use podnamed::inject::{Wiring, remove};
 
 const WEB: &str = "# About web.
 apiVersion: apps/v1   # spaced

@@ -7,11 +7,9 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::objects;
-use crate::inject::options::Watch;
-use crate::inject::tree::entry;
-use crate::inject::undo::SAFE_TO_EVICT;
-use crate::inject::{Options, Wiring, inject, remove};
+use crate::{SAFE_TO_EVICT, objects};
+use podnamed::inject::tree::entry;
+use podnamed::inject::{Options, Watch, Wiring, inject, remove};
 
 /// Text that YAML is apt to take for something else.
 fn awkward_text() -> impl Strategy<Value = String> {

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{deployment, injected, objects, options_with};
-use crate::inject::options::Watch;
-use crate::inject::{Options, Wiring, inject, remove};
+use crate::{deployment, injected, objects, options_with};
+use podnamed::inject::{Options, Watch, Wiring, inject, remove};
 
 fn pod(spec: &str, options: &Options) -> Value {
     let manifest = inject(&deployment(spec), options).unwrap().manifest;

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{deployment, injected, objects};
-use crate::inject::options::Watch;
-use crate::inject::{Options, Wiring, inject};
+use crate::{deployment, injected, objects};
+use podnamed::inject::{Options, Watch, Wiring, inject};
 
 /// Kind, namespace and name of each added object, and whom a binding names.
 fn grants(manifest: &str, watch: Watch) -> Vec<String> {

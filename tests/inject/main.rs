@@ -1,3 +1,5 @@
+//! What `inject` makes of manifests. `tests/binary/inject` has its command line.
+
 mod advice;
 mod annotations;
 mod comments;
@@ -10,11 +12,12 @@ mod refusals;
 mod roles;
 mod sizing;
 
+use podnamed::config::RawSettings;
+use podnamed::config::input::{Dialect, documents};
+use podnamed::inject::{Options, Outcome, Wiring, inject};
 use serde_json::Value;
 
-use super::yaml::Stream;
-use super::{Options, Wiring, inject};
-use crate::config::RawSettings;
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 /// A Deployment in flow style, with more fields for its pod's spec.
 fn deployment(spec: &str) -> String {
@@ -54,17 +57,23 @@ fn options_with(variables: &[(&str, &str)]) -> Options {
     Options::new(&raw, Wiring::Mount).unwrap()
 }
 
+/// With the items of a List or a Template in its place.
 fn objects(manifest: &str) -> Vec<Value> {
-    let mut objects = Vec::new();
-    let stream = Stream::read(manifest, |_, json| json != "null").unwrap();
-    stream.for_each(|it| objects.push(it.clone())).unwrap();
-    objects
+    fn flatten(object: Value) -> Vec<Value> {
+        match object["items"].as_array().or(object["objects"].as_array()) {
+            Some(items) => items.iter().cloned().flat_map(flatten).collect(),
+            None => Vec::from_iter((!object.is_null()).then_some(object)),
+        }
+    }
+    (documents(manifest, Dialect::Manifest))
+        .flat_map(|it| flatten(serde_json::from_str(it.unwrap().value.get()).unwrap()))
+        .collect()
 }
 
 fn injected(manifest: &str, wiring: Wiring) -> String {
     inject(manifest, &Options::plain(wiring)).unwrap().manifest
 }
 
-fn notes(outcome: &super::Outcome) -> String {
+fn notes(outcome: &Outcome) -> String {
     outcome.notes.iter().flat_map(|note| [note, "\n"]).collect()
 }

@@ -1,7 +1,7 @@
 //! What the user is told beside the manifest.
 
-use super::{deployment, injected, notes, options_with};
-use crate::inject::{Options, Wiring, inject, remove};
+use crate::{deployment, injected, notes, options_with};
+use podnamed::inject::{Options, Wiring, inject, remove};
 
 fn said(manifest: &str, options: &Options) -> String {
     notes(&inject(manifest, options).unwrap())

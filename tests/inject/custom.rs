@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{injected, notes, objects};
-use crate::inject::{Options, Wiring, inject, remove};
+use crate::{injected, notes, objects};
+use podnamed::inject::{Options, Wiring, inject, remove};
 
 const PODS: &str = "{spec: {containers: [{name: app, image: app}]}}";
 

@@ -1,7 +1,7 @@
 //! Settings in a pod's annotations.
 
-use super::{annotated, assert_refused, notes, objects, options_with, template};
-use crate::inject::{Options, Wiring, inject, remove};
+use crate::{annotated, assert_refused, notes, objects, options_with, template};
+use podnamed::inject::{Options, Wiring, inject, remove};
 
 #[test]
 fn a_wrong_annotation_is_refused() {

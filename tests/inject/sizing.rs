@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{annotated, notes, objects, template};
-use crate::inject::{Options, Resources, Wiring, admit, inject};
+use crate::{annotated, notes, objects, template};
+use podnamed::inject::{Options, Resources, Wiring, admit, inject};
 
 /// `flags` is like `cpu-limit=1 memory-limit=64Mi`.
 fn with_resources(flags: &str) -> Options {
