@@ -32,7 +32,7 @@ pub fn parse(text: &str) -> Result<Entries, Error> {
     let (mut entries, mut values) = (Entries::new(), 0);
     for document in input::documents(text, Dialect::Settings) {
         let document = document.map_err(|why| Error(format!("{why}{hint}")))?;
-        values += input::count_values(&document.value);
+        values += input::count_values(document.value.get().as_bytes());
         if values > MAX_VALUES {
             return Err(Error(format!(
                 "it has more than the limit of {MAX_VALUES} values; leave some out"

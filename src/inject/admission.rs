@@ -44,7 +44,6 @@ pub fn admit(
             append(template, PULL_SECRETS, secret);
         }
     }
-    let options = workload.options(template, options)?;
     pod::add_sidecar(&workload, template, options, limit_ranges, &mut notes)?;
     Ok(Admitted { pod, notes })
 }

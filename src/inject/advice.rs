@@ -1,8 +1,9 @@
 //! Notes on what may go wrong after inject, which it cannot see from the manifest alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 use std::net::IpAddr;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::options::{Options, Watch};
@@ -13,20 +14,18 @@ use super::workload::{Workload, path};
 
 /// The manifest's headless Services that say nothing about a mesh, by one label of their selector.
 #[derive(Default)]
-pub(super) struct Services(BTreeMap<Label, Vec<Service>>);
+pub(super) struct Services(HashMap<String, Vec<Service>>);
 
 struct Service {
     name: String,
     namespace: Option<String>,
-    selector: BTreeSet<Label>,
+    selector: IndexSet<String>,
 }
-
-type Label = (String, String);
 
 impl Services {
     pub fn add(&mut self, object: &Value) {
         let selector = labels(&object["spec"]["selector"]);
-        let rarest = (selector.iter()).min_by_key(|label| self.0.get(label).map(Vec::len));
+        let rarest = (selector.iter()).min_by_key(|label| self.0.get(*label).map(Vec::len));
         if object["kind"] == "Service"
             && object["spec"]["clusterIP"] == "None"
             && !decides_on_mesh(object)
@@ -41,9 +40,9 @@ impl Services {
     }
 }
 
-fn labels(map: &Value) -> BTreeSet<Label> {
+fn labels(map: &Value) -> IndexSet<String> {
     let pairs = map.as_object().into_iter().flatten();
-    (pairs.map(|(key, value)| (key.clone(), value.to_string()))).collect()
+    (pairs.map(|(key, value)| format!("{key}={value}"))).collect()
 }
 
 fn decides_on_mesh(object: &Value) -> bool {

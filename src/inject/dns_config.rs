@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::options::{Options, Wiring};
@@ -31,14 +32,14 @@ pub(super) fn wire(
     options: &Options,
     notes: &mut Notes,
 ) -> Result<Forwarding, Refusal> {
-    let own_servers = own_nameservers(template).map_err(|reason| workload.refusal(reason))?;
-    let own_searches = strings(template, SEARCHES);
+    let (own_servers, own_searches) = (own_nameservers(template)?, strings(template, SEARCHES));
     let has_policy_none = template["spec"]["dnsPolicy"] == "None";
-    let given = options.variable(sidecar::UPSTREAM).map(String::from);
+    let given = options.variable(sidecar::UPSTREAM);
+    let given = given.map(|all| Vec::from_iter(all.split(',').map(String::from)));
     if has_policy_none && own_servers.is_empty() {
         let reason =
             "it has dnsPolicy: None but no nameserver; list one in dnsConfig, or drop the policy";
-        return Err(workload.refusal(reason.into()));
+        return Err(reason.to_owned().into());
     }
     // A pod that has dropped the cluster's search list has no use for its DNS.
     let has_outside_servers = match template["spec"]["dnsPolicy"].as_str() {
@@ -56,45 +57,41 @@ pub(super) fn wire(
         ));
     }
 
-    let (upstreams, searches) = match (options.wiring, has_policy_none) {
-        (Wiring::Mount, _) => {
-            let upstreams = given.iter().filter(|_| !has_policy_none);
-            (
-                upstreams
-                    .flat_map(|all| all.split(','))
-                    .map(String::from)
-                    .collect(),
-                [own_searches, options.search.clone()].concat(),
-            )
-        }
-        (Wiring::DnsConfig, true) => (own_servers, [own_searches, options.search.clone()].concat()),
+    let replaces_kubelet = options.wiring == Wiring::DnsConfig && !has_policy_none;
+    let searches = match replaces_kubelet {
+        // The kubelet's order: the cluster's, the node's, the pod's.
+        true => [
+            cluster_searches(workload, options)?,
+            options.search.clone(),
+            own_searches,
+        ]
+        .concat(),
+        false => [own_searches, options.search.clone()].concat(),
+    };
+    let upstreams = match (options.wiring, has_policy_none) {
+        (Wiring::Mount, true) => Vec::new(),
+        (Wiring::Mount, false) => given.unwrap_or_default(),
+        (Wiring::DnsConfig, true) => own_servers,
         (Wiring::DnsConfig, false) => {
-            let cluster = cluster_searches(workload, options)?;
-            let mut upstreams = match given {
-                Some(given) => given.split(',').map(String::from).collect(),
-                None => vec![options.cluster_dns.ok_or(Refusal::NoUpstream)?.to_string()],
-            };
-            note_assumptions(&upstreams, options, notes);
-            upstreams.extend(own_servers);
-            if !list(template, OPTIONS)
-                .iter()
-                .any(|option| option["name"] == "ndots")
-            {
-                append(template, OPTIONS, json!({"name": "ndots", "value": "5"}));
-            }
-            // The kubelet's order: the cluster's, the node's, the pod's.
-            (
-                upstreams,
-                [cluster, options.search.clone(), own_searches].concat(),
-            )
+            let found = options.cluster_dns.map(|it| vec![it.to_string()]);
+            let cluster_dns = given.or(found).ok_or(Refusal::NoUpstream)?;
+            note_assumptions(&cluster_dns, options, notes);
+            [cluster_dns, own_servers].concat()
         }
     };
 
+    if replaces_kubelet
+        && list(template, OPTIONS)
+            .iter()
+            .all(|it| it["name"] != "ndots")
+    {
+        append(template, OPTIONS, json!({"name": "ndots", "value": "5"}));
+    }
     if options.wiring == Wiring::DnsConfig {
         *entry(template, DNS_POLICY) = "None".into();
         let mut nameservers = vec!["127.0.0.1".to_owned()];
         if options.fallback_nameserver {
-            nameservers.extend(fallbacks(&upstreams).map_err(|reason| workload.refusal(reason))?);
+            nameservers.extend(fallbacks(&upstreams)?);
             remove_items(template, OPTIONS, |option| option["name"] == "rotate");
         }
         entry(template, DNS_CONFIG)["nameservers"] = nameservers.into();
@@ -106,26 +103,28 @@ pub(super) fn wire(
         );
     }
     if searches != strings(template, SEARCHES) {
-        let searches = distinct(searches);
-        if searches.len() > MAX_SEARCHES || searches.join(" ").len() > MAX_SEARCH_CHARACTERS {
-            return Err(workload.refusal(format!(
-                "its search list would pass Kubernetes' limit of {MAX_SEARCHES} domains and \
-                 {MAX_SEARCH_CHARACTERS} characters; drop some from --search or dnsConfig.searches"
-            )));
-        }
-        *entry(template, SEARCHES) = searches.into();
+        *entry(template, SEARCHES) = within_limits(distinct(searches))?.into();
     }
     let upstreams = without_plain_after_tls(distinct(upstreams), notes);
     // Cluster DNS speaks no TLS, but a route may still lead to it.
     let is_tls = upstreams.first().is_some_and(|first| is_tls(first));
     let routes = options.variable("PODNAMED_ROUTE").unwrap_or_default();
-    let writes_searches = options.wiring == Wiring::DnsConfig && !has_policy_none;
     Ok(Forwarding {
         upstreams: (!upstreams.is_empty()).then(|| upstreams.join(",")),
         bypasses_cluster_dns: (has_outside_servers || is_tls)
             && !routes.contains(&options.cluster_domain),
-        only_namespace: workload.pod_namespace.clone().filter(|_| writes_searches),
+        only_namespace: workload.pod_namespace.clone().filter(|_| replaces_kubelet),
     })
+}
+
+fn within_limits(searches: Vec<String>) -> Result<Vec<String>, String> {
+    match searches.len() <= MAX_SEARCHES && searches.join(" ").len() <= MAX_SEARCH_CHARACTERS {
+        true => Ok(searches),
+        false => Err(format!(
+            "its search list would pass Kubernetes' limit of {MAX_SEARCHES} domains and \
+             {MAX_SEARCH_CHARACTERS} characters; drop some from --search or dnsConfig.searches"
+        )),
+    }
 }
 
 fn is_tls(upstream: &str) -> bool {
@@ -181,14 +180,11 @@ fn own_nameservers(template: &Value) -> Result<Vec<String>, String> {
         .collect()
 }
 
-fn cluster_searches(workload: &Workload, options: &Options) -> Result<Vec<String>, Refusal> {
-    let namespace = workload.pod_namespace.as_ref().ok_or_else(|| {
-        workload.refusal(
-            "its namespace is unknown, and --wiring dns-config needs it for the search list; set \
-             metadata.namespace, pass -n, or use --wiring mount"
-                .into(),
-        )
-    })?;
+fn cluster_searches(workload: &Workload, options: &Options) -> Result<Vec<String>, String> {
+    let namespace = workload.pod_namespace.as_ref().ok_or(
+        "its namespace is unknown, and --wiring dns-config needs it for the search list; set \
+         metadata.namespace, pass -n, or use --wiring mount",
+    )?;
     let domain = &options.cluster_domain;
     Ok(vec![
         format!("{namespace}.svc.{domain}"),
@@ -219,8 +215,6 @@ fn strings(template: &Value, pointer: &str) -> Vec<String> {
         .collect()
 }
 
-fn distinct(mut items: Vec<String>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
-    items.retain(|item| seen.insert(item.clone()));
-    items
+fn distinct(items: Vec<String>) -> Vec<String> {
+    Vec::from_iter(IndexSet::<String>::from_iter(items))
 }

@@ -1,6 +1,6 @@
 //! The options that an earlier `inject` was given, read back from the pod template that it made.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 
 use clap::ValueEnum;
@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::options::{FROM_CONFIG_MAP, Options, Wiring, is_for_sidecars};
 use super::outcome::Notes;
-use super::quantity::Resource;
-use super::resources::{LEAST_BYTES, Resources};
+use super::resources::{LEAST_BYTES, Resource, Resources};
 use super::sidecar;
 use super::sizing::USUAL_MILLICORES;
 use super::tree::{get, list, text};
@@ -207,7 +206,7 @@ fn added_searches<'a>(template: &'a Value, original: &Value) -> Vec<&'a str> {
         return Vec::new();
     }
     let own = list(&original[DNS_CONFIG], "/0/searches").iter();
-    let own = BTreeSet::from_iter(own.filter_map(Value::as_str));
+    let own = HashSet::<&str>::from_iter(own.filter_map(Value::as_str));
     let clusters = if original[DNS_POLICY].is_null() { 0 } else { 3 };
     let added = list(template, SEARCHES).iter().skip(clusters);
     added

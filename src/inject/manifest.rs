@@ -1,6 +1,6 @@
 //! Goes through the workloads of a manifest, and adds or removes their sidecars and Roles.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -25,15 +25,13 @@ pub fn inject(manifest: &str, options: &Options) -> Result<Outcome, Refusal> {
         // It may have lost the namespace that an earlier pass gave it.
         let mut workload = Workload::of(object).unwrap_or_else(|| workload.clone());
         let completed = earlier.map(|earlier| earlier.complete(options, &workload, notes));
-        let completed = completed
-            .transpose()
-            .map_err(|reason| workload.refusal(reason))?;
+        let completed = completed.transpose()?;
         let options = completed.as_ref().unwrap_or(options);
         workload.choose_namespace(options, notes);
         let (mut grants, mut has_sidecar) = (Vec::new(), false);
         for at in &workload.templates.editable {
             let template = workload.template(object, at)?;
-            if let Some(more) = add_sidecar(&workload, template, options, notes)? {
+            if let Some(more) = inject_template(&workload, template, options, notes)? {
                 rbac::merge(&mut grants, more);
                 has_sidecar = true;
                 if old.is_none() {
@@ -67,7 +65,7 @@ pub fn remove(manifest: &str) -> Result<Outcome, Refusal> {
 }
 
 /// Returns the grants that go with the sidecar, or `None` if the template opts out.
-fn add_sidecar(
+fn inject_template(
     workload: &Workload,
     template: &mut Value,
     options: &Options,
@@ -79,23 +77,17 @@ fn add_sidecar(
         ));
         return Ok(None);
     }
-    let options = workload.options(template, options)?;
-    let (watch, has_no_image) = (options.watch.clone(), options.image.is_none());
-    pod::add_sidecar(workload, template, options, &[], notes)?;
-    if has_no_image {
+    let watch = pod::add_sidecar(workload, template, options, &[], notes)?;
+    if options.image.is_none() {
         notes.add(format!(
             "the image {} is in no registry: build and push it, and name it with --image",
             sidecar::DEFAULT_IMAGE
         ));
     }
-    let grants = rbac::grants(
-        workload,
-        template,
-        &watch,
-        workload.pod_namespace.as_deref(),
-        notes,
-    );
-    grants.map(Some).map_err(|reason| workload.refusal(reason))
+    let namespace = workload.pod_namespace.as_deref();
+    Ok(Some(rbac::grants(
+        workload, template, &watch, namespace, notes,
+    )?))
 }
 
 /// Returns the grants that went with the sidecars, if there was one.
@@ -109,11 +101,11 @@ fn take_sidecars_out(
         let template = workload.template(object, at)?;
         let (watch, added_namespace) =
             (sidecar::watch_of(template), undo::added_namespace(template));
-        if !undo::restore(template).map_err(|reason| workload.refusal(reason))? {
+        if !undo::restore(template)? {
             continue;
         }
         advice::on_replacing(workload, notes);
-        let pod_namespace = workload.earlier_pod_namespace(&watch);
+        let pod_namespace = workload.key.namespace.as_deref().or(watch.only_namespace());
         let grants = rbac::grants(
             workload,
             template,
@@ -146,7 +138,7 @@ fn rewrite(
             || json.contains(rbac::WORKLOAD)
     })?;
     let (mut notes, mut seen, mut services) =
-        (Notes::default(), BTreeSet::new(), Services::default());
+        (Notes::default(), HashSet::new(), Services::default());
     stream.for_each(|object| {
         let workload = Workload::of(object).filter(|it| it.controller.is_none());
         seen.extend(workload.map(|it| it.key));
@@ -182,15 +174,14 @@ fn rewrite(
         let (before, note_count) = (object.clone(), notes.0.len());
         let companions = match edit(&workload, &mut object, &services, &mut notes) {
             // A pod template that is only a guess must not fail the rest of the manifest.
-            Err(Refusal::Workload {
-                workload: name,
-                reason,
-            }) if workload.templates.are_guessed && !workload.has_sidecar(&before) => {
+            Err(Refusal::Workload { reason })
+                if workload.templates.are_guessed && !workload.has_sidecar(&before) =>
+            {
                 notes.0.truncate(note_count);
-                notes.add(format!("{name} is left as it is, since {reason}"));
+                notes.add(format!("{workload} is left as it is, since {reason}"));
                 return Ok(vec![before]);
             }
-            outcome => outcome?,
+            outcome => outcome.map_err(|refusal| refusal.naming(&workload))?,
         };
         if object != before {
             workload.prepare_for_apply(&mut object, &mut notes);

@@ -13,7 +13,6 @@ mod obstacles;
 mod options;
 mod outcome;
 mod pod;
-mod quantity;
 mod rbac;
 mod resources;
 mod sidecar;

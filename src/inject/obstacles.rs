@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::options::{Options, Wiring};
 use super::sidecar;
-use super::tree::{get, list, text};
+use super::tree::{list, text};
 use super::undo::{self, SYSCTLS};
 
 /// A label or annotation of a service mesh, with the values that turn the mesh on (none: any).
@@ -32,29 +32,20 @@ const MESH_CONTAINERS: [&str; 10] = [
 ];
 
 pub(super) fn check(template: &Value, options: &Options) -> Result<(), String> {
-    let containers: Vec<_> = undo::containers(template)
-        .map(|at| get(template, &at))
-        .collect();
+    let containers = Vec::from_iter(undo::each_container(template));
     let obstacle = host_network(template)
         .or_else(|| windows(template))
         .or_else(|| virtual_machine(template))
         .or_else(|| sandbox(template, options.wiring))
         .or_else(|| taken_name(template, &containers))
-        .or_else(|| {
-            containers
-                .iter()
-                .find_map(|container| taken_port(container, options))
-        })
+        .or_else(|| containers.iter().find_map(|it| taken_port(it, options)))
         .or_else(|| forbidding_sysctl(template, options))
-        .or_else(|| {
-            containers
-                .iter()
-                .find_map(|container| own_resolv_conf(container))
-        })
+        .or_else(|| containers.iter().find_map(|it| own_resolv_conf(it)))
         .or_else(|| vault_first(template, options.wiring))
         .or_else(|| needs_mount(template, &containers).filter(|_| options.wiring != Wiring::Mount));
     match (obstacle, options.has_allow_list) {
         (obstacle, false) => obstacle,
+        // Under an allow-list a pod cannot opt out.
         (Some(why), true) => Some(why.trim_end_matches(OR_SKIP).trim_end_matches(", ").into()),
         (None, true) => containers.iter().find_map(|it| goes_around(it)),
     }
@@ -143,10 +134,7 @@ fn sandbox(template: &Value, wiring: Wiring) -> Option<String> {
 }
 
 fn taken_name(template: &Value, containers: &[&Value]) -> Option<String> {
-    if containers
-        .iter()
-        .any(|container| container["name"] == sidecar::NAME)
-    {
+    if containers.iter().any(|it| it["name"] == sidecar::NAME) {
         return Some(format!(
             "it has a container named {} that inject did not add; remove that, {OR_SKIP}",
             sidecar::NAME
@@ -208,18 +196,14 @@ fn forbidding_sysctl(template: &Value, options: &Options) -> Option<String> {
 }
 
 fn own_resolv_conf(container: &Value) -> Option<String> {
-    let mounts = list(container, "/volumeMounts");
-    mounts
-        .iter()
-        .any(|mount| mount["mountPath"] == sidecar::RESOLV_CONF)
-        .then(|| {
-            format!(
-                "container {} mounts its own {}, so it would never ask the sidecar; move those \
-             settings to dnsConfig, {OR_SKIP}",
-                container["name"],
-                sidecar::RESOLV_CONF
-            )
-        })
+    let (name, file) = (&container["name"], sidecar::RESOLV_CONF);
+    let mut mounts = list(container, "/volumeMounts").iter();
+    mounts.any(|mount| mount["mountPath"] == file).then(|| {
+        format!(
+            "container {name} mounts its own {file}, so it would never ask the sidecar; move those \
+             settings to dnsConfig, {OR_SKIP}"
+        )
+    })
 }
 
 /// Vault's injector can put its init container before the sidecar, and that container needs DNS.

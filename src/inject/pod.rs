@@ -2,25 +2,27 @@
 
 use serde_json::{Value, json};
 
-use super::options::{Options, Wiring};
+use super::options::{Options, Watch, Wiring};
 use super::outcome::{Notes, Refusal};
 use super::tree::{append, entry, get, list};
 use super::undo::{self, ANNOTATIONS, SAFE_TO_EVICT, SYSCTLS};
 use super::workload::Workload;
 use super::{dns_config, obstacles, sidecar, sizing};
 
+/// Returns what the sidecar watches, which the pod's annotations have a say in.
 pub(super) fn add_sidecar(
     workload: &Workload,
     template: &mut Value,
-    mut options: Options,
+    options: &Options,
     limit_ranges: &[Value],
     notes: &mut Notes,
-) -> Result<(), Refusal> {
-    obstacles::check(template, &options).map_err(|reason| workload.refusal(reason))?;
+) -> Result<Watch, Refusal> {
+    let mut options = (options.annotated(get(template, ANNOTATIONS)))
+        .map_err(|reason| Refusal::Annotation { reason })?;
+    obstacles::check(template, &options)?;
     let before = template.clone();
 
-    let resources = sizing::resources(workload, template, &options, limit_ranges, notes)
-        .map_err(|reason| workload.refusal(reason))?;
+    let resources = sizing::resources(workload, template, &options, limit_ranges, notes)?;
     let forwarding = dns_config::wire(workload, template, &options, notes)?;
     // A pod's own nameservers may have replaced the only upstream over TLS.
     let servers = [
@@ -35,28 +37,7 @@ pub(super) fn add_sidecar(
         options.certificates = None;
     }
     let options = &options;
-    for at in undo::containers(template) {
-        let container = get(template, &at);
-        // Docker in Docker drops a loopback nameserver, and gives its containers a public one.
-        let is_privileged = container["securityContext"]["privileged"] == true;
-        let name = &container["name"];
-        match options.wiring {
-            Wiring::Mount if obstacles::is_mesh_container(container) => {}
-            Wiring::Mount if is_privileged => notes.add(format!(
-                "container {name} of {workload} is privileged, so it keeps the kubelet's \
-                 resolv.conf and does not use the sidecar"
-            )),
-            Wiring::Mount => {
-                let mount = sidecar::resolv_conf_mount(template, container);
-                append(template, &format!("{at}/volumeMounts"), mount);
-            }
-            Wiring::DnsConfig if is_privileged => notes.add(format!(
-                "container {name} of {workload} is privileged; if it runs containers of its own, \
-                 they lose cluster DNS, so use --wiring mount"
-            )),
-            Wiring::DnsConfig => {}
-        }
-    }
+    wire_containers(workload, template, options.wiring, notes);
     let mut containers = list(template, "/spec/initContainers").to_vec();
     let own = sidecar::container(template, options, &forwarding, resources);
     containers.insert(place_among(&containers), own);
@@ -83,11 +64,36 @@ pub(super) fn add_sidecar(
         .filter(|_| workload.needs_namespace);
     undo::record(template, &before, options, added_namespace);
 
-    options
-        .ineffective_settings
-        .iter()
-        .for_each(|why| notes.add(why));
-    Ok(())
+    for why in &options.ineffective_settings {
+        notes.add(why);
+    }
+    Ok(options.watch.clone())
+}
+
+/// Gives the pod's own containers the sidecar's resolv.conf, where the wiring does it by a mount.
+fn wire_containers(workload: &Workload, template: &mut Value, wiring: Wiring, notes: &mut Notes) {
+    for at in undo::containers(template) {
+        let container = get(template, &at);
+        // Docker in Docker drops a loopback nameserver, and gives its containers a public one.
+        let is_privileged = container["securityContext"]["privileged"] == true;
+        let name = &container["name"];
+        match wiring {
+            Wiring::Mount if obstacles::is_mesh_container(container) => {}
+            Wiring::Mount if is_privileged => notes.add(format!(
+                "container {name} of {workload} is privileged, so it keeps the kubelet's \
+                 resolv.conf and does not use the sidecar"
+            )),
+            Wiring::Mount => {
+                let mount = sidecar::resolv_conf_mount(template, container);
+                append(template, &format!("{at}/volumeMounts"), mount);
+            }
+            Wiring::DnsConfig if is_privileged => notes.add(format!(
+                "container {name} of {workload} is privileged; if it runs containers of its own, \
+                 they lose cluster DNS, so use --wiring mount"
+            )),
+            Wiring::DnsConfig => {}
+        }
+    }
 }
 
 /// The sidecar comes first, but after a service mesh's proxy that starts first, since until that

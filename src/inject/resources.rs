@@ -1,12 +1,20 @@
-//! The requests and limits that the user asks for, by flag or by annotation.
+//! Amounts of CPU and memory, and the requests and limits that the user asks for by flag or annotation.
 
 use serde_json::Value;
 
-use super::quantity::{MIB, Resource};
-use crate::config::ANNOTATION_PREFIX;
+use crate::config::input::MIB;
+use crate::config::{ANNOTATION_PREFIX, parse};
 
+pub(super) const KIB: u64 = 1 << 10;
 /// With a lower limit the sidecar could not even start.
 pub(super) const LEAST_BYTES: u64 = 16 * MIB;
+
+/// CPU is counted in millicores, and memory in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Resource {
+    Cpu,
+    Memory,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resources {
@@ -18,6 +26,45 @@ pub struct Resources {
 pub(super) struct Range {
     pub request: Option<u64>,
     pub limit: Option<u64>,
+}
+
+impl Resource {
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+        }
+    }
+
+    /// Its amount in a map such as a container's `limits`. As for Kubernetes, zero is none.
+    pub fn among(self, amounts: &Value) -> Option<u64> {
+        let amount = self.count(number(&amounts[self.name()])?);
+        (amount > 0).then_some(amount)
+    }
+
+    pub fn write(self, amount: u64) -> String {
+        match self {
+            Self::Cpu => format!("{amount}m"),
+            Self::Memory if amount.is_multiple_of(MIB) => format!("{}Mi", amount / MIB),
+            Self::Memory if amount.is_multiple_of(KIB) && !amount.is_multiple_of(1000) => {
+                format!("{}Ki", amount / KIB)
+            }
+            Self::Memory => amount.to_string(),
+        }
+    }
+
+    fn count(self, number: f64) -> u64 {
+        match self {
+            Self::Cpu => (number * 1e3).round() as u64,
+            Self::Memory => number.round() as u64,
+        }
+    }
+}
+
+pub(super) fn number(quantity: &Value) -> Option<f64> {
+    (quantity.as_f64()).or_else(|| parse::quantity(quantity.as_str()?.trim()))
 }
 
 impl Resources {
@@ -105,6 +152,6 @@ fn plausible(resource: Resource, text: &str) -> Result<u64, &'static str> {
         ),
         Resource::Memory => (MIB..=1 << 40, "write an amount of memory, such as 64Mi"),
     };
-    let amount = resource.parse(text);
+    let amount = parse::quantity(text).map(|number| resource.count(number));
     amount.filter(|it| range.contains(it)).ok_or(advice)
 }

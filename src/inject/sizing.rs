@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::options::Options;
 use super::outcome::Notes;
-use super::quantity::{self, KIB, Resource};
-use super::resources::{LEAST_BYTES, Range};
+use super::resources::{KIB, LEAST_BYTES, Range, Resource, number};
 use super::tree::{get, is_empty, list};
 use super::workload::Workload;
 use super::{sidecar, undo};
@@ -23,9 +22,9 @@ pub(super) fn resources(
     limit_ranges: &[Value],
     notes: &mut Notes,
 ) -> Result<Value, String> {
-    let is_guaranteed = undo::containers(template).all(|at| {
+    let is_guaranteed = undo::each_container(template).all(|container| {
         let equal = |it: Range| it.limit.is_some() && it.request == it.limit;
-        (Resource::ALL.into_iter()).all(|resource| equal(range_of(get(template, &at), resource)))
+        (Resource::ALL.into_iter()).all(|resource| equal(range_of(container, resource)))
     });
     let needed = sidecar::needed_memory(options.max_endpoints, options.cache_size);
     let mut resources = json!({"requests": {}, "limits": {}});
@@ -79,17 +78,11 @@ fn wanted(
     needed: u64,
     is_guaranteed: bool,
 ) -> Range {
-    let has_limit = |at: String| range_of(get(template, &at), resource).limit.is_some();
+    let has_limit = |container| range_of(container, resource).limit.is_some();
+    // A ResourceQuota on limits.cpu admits only pods whose containers all have one.
+    let cpu_limit = (undo::each_container(template).all(has_limit)).then_some(LIMIT_MILLICORES);
     let (usual, step, limit) = match resource {
-        // A ResourceQuota on limits.cpu admits only pods whose containers all have one.
-        Resource::Cpu => {
-            let all_have_one = undo::containers(template).all(has_limit);
-            (
-                USUAL_MILLICORES,
-                1,
-                all_have_one.then_some(LIMIT_MILLICORES),
-            )
-        }
+        Resource::Cpu => (USUAL_MILLICORES, 1, cpu_limit),
         Resource::Memory => (LEAST_BYTES, KIB, Some(needed)),
     };
     let request = match running_total(template, resource, |it| it.request) {
@@ -124,7 +117,7 @@ fn fit(
             _ => continue,
         }
         // If the pod keeps to a ratio and the sidecar does too, so does their sum.
-        let own = quantity::number(&rule["maxLimitRequestRatio"][resource.name()]);
+        let own = number(&rule["maxLimitRequestRatio"][resource.name()]);
         ratio = ratio.min(own.unwrap_or(f64::INFINITY));
     }
     let limit = wanted.limit.map(|limit| limit.max(least).min(most));

@@ -41,6 +41,10 @@ pub(super) fn containers(template: &Value) -> impl Iterator<Item = String> + use
         .flat_map(|(at, count)| (0..count).map(move |index| format!("{at}/{index}")))
 }
 
+pub(super) fn each_container(template: &Value) -> impl Iterator<Item = &Value> {
+    containers(template).map(|at| get(template, &at))
+}
+
 /// The maps and lists that inject adds to, with their shapes, parents first.
 fn collections(template: &Value) -> Vec<(String, &'static str)> {
     let fixed = [
@@ -160,14 +164,9 @@ pub(super) fn restore(template: &mut Value) -> Result<bool, String> {
         None => annotations.shift_remove(SAFE_TO_EVICT),
     };
 
-    let is_ours = |item: &Value| {
-        sidecar::VOLUMES
-            .iter()
-            .any(|volume| item["name"] == *volume)
-    };
-    remove_items(template, "/spec/initContainers", |container| {
-        container["name"] == sidecar::NAME
-    });
+    let is_ours = |item: &Value| sidecar::VOLUMES.iter().any(|it| item["name"] == *it);
+    let is_sidecar = |container: &Value| container["name"] == sidecar::NAME;
+    remove_items(template, "/spec/initContainers", is_sidecar);
     remove_items(template, "/spec/volumes", is_ours);
     for container in containers(template) {
         remove_items(template, &format!("{container}/volumeMounts"), is_ours);

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::options::{Options, Watch, Wiring};
-use super::outcome::{Notes, Refusal};
+use super::options::{Options, Wiring};
+use super::outcome::Notes;
 use super::templates::{self, Templates};
 use super::tree::{get, list, take, text};
 use super::undo;
@@ -13,7 +13,7 @@ use super::undo;
 const WISH: &str = "podnamed/inject";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub namespace: Option<String>,
     pub kind: String,
@@ -95,14 +95,6 @@ impl Workload {
         self.opts_out || wish(&template["metadata"]) == Some(false)
     }
 
-    /// The options for this pod template, as its annotations change them.
-    pub fn options(&self, template: &Value, options: &Options) -> Result<Options, Refusal> {
-        (options.annotated(&template["metadata"]["annotations"])).map_err(|reason| {
-            let workload = self.to_string();
-            Refusal::Annotation { workload, reason }
-        })
-    }
-
     /// Finds the namespace of a workload that names none: that of `-n`, else a single `--namespace`.
     /// One that a search list is made from goes into the manifest, so that it cannot be applied elsewhere.
     pub fn choose_namespace(&mut self, options: &Options, notes: &mut Notes) {
@@ -131,34 +123,26 @@ impl Workload {
         }
     }
 
-    /// The namespace that an earlier injection assumed, given what its sidecar watches.
-    pub fn earlier_pod_namespace<'a>(&'a self, watch: &'a Watch) -> Option<&'a str> {
-        self.key.namespace.as_deref().or(watch.only_namespace())
-    }
-
     /// The pod template at this pointer, once it is known to have the shape that the edits rely on.
-    pub fn template<'a>(&self, object: &'a mut Value, at: &str) -> Result<&'a mut Value, Refusal> {
+    pub fn template<'a>(&self, object: &'a mut Value, at: &str) -> Result<&'a mut Value, String> {
         let path = |pointer: &str| path(&format!("{at}{pointer}"));
         if self.key.name.is_empty() {
-            return Err(self.refusal("it has no name; set metadata.name to a string".into()));
+            return Err("it has no name; set metadata.name to a string".into());
         }
         // The annotation that ties a Role to its workload separates them with a slash.
         if (self.key.namespace.iter().chain([&self.key.name])).any(|name| name.contains('/')) {
-            let reason = "no name or namespace may have a slash; set metadata.name and metadata.namespace apart";
-            return Err(self.refusal(reason.into()));
+            return Err("no name or namespace may have a slash; set metadata.name and metadata.namespace apart".into());
         }
         let template = (object.pointer_mut(at))
             .filter(|template| !list(template, "/spec/containers").is_empty())
             .ok_or_else(|| {
                 let containers = path("/spec/containers");
-                self.refusal(format!(
+                format!(
                     "{containers} lists no container; give inject the whole object, not a patch"
-                ))
+                )
             })?;
         match undo::misshapen(template) {
-            Some((pointer, shape)) => {
-                Err(self.refusal(format!("{} must be {shape}", path(&pointer))))
-            }
+            Some((pointer, shape)) => Err(format!("{} must be {shape}", path(&pointer))),
             None => Ok(template),
         }
     }
@@ -173,11 +157,6 @@ impl Workload {
                  manifest that it came from, and create it again"
             ));
         }
-    }
-
-    pub fn refusal(&self, reason: String) -> Refusal {
-        let workload = self.to_string();
-        Refusal::Workload { workload, reason }
     }
 }
 

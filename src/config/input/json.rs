@@ -4,28 +4,33 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 pub(super) struct Writer {
     pub text: String,
-    values: usize,
     /// The most bytes that it writes.
     room: usize,
 }
 
-/// How many lists, maps and scalars there are in all.
-pub fn count_values(json: &RawValue) -> usize {
-    let mut writer = Writer::new(usize::MAX);
-    writer
-        .deserialize(json)
-        .map_or(usize::MAX, |()| writer.values)
+/// How many lists, maps and scalars this JSON has, found without parsing it.
+pub fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut in_string) = (1, false);
+    let mut bytes = json.iter().peekable();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b',' | b'[' | b'{' if !matches!(bytes.peek(), Some(b']' | b'}')) => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 impl Writer {
     pub fn new(room: usize) -> Self {
         Self {
             text: String::new(),
-            values: 0,
             room,
         }
     }
@@ -55,7 +60,6 @@ impl<'de> DeserializeSeed<'de> for &mut Writer {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
-        self.values += 1;
         source.deserialize_any(self)
     }
 }

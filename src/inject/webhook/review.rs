@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use tracing::info;
 
 use crate::config::annotations::ONLY;
+use crate::config::input::count_values;
 use crate::inject::tree::list;
 use crate::inject::{self, Admitted, Options, Refusal, sidecar};
 
@@ -178,21 +179,6 @@ impl Review {
             false => Verdict::Skip(why),
         }
     }
-}
-
-/// No fewer than the values in this JSON. What is inside a string costs nothing more to parse.
-fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut in_string) = (0, false);
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b',' | b'[' | b'{' if !in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 /// A pod that is restored from a backup, or copied for debugging, has the sidecar already.

@@ -43,9 +43,9 @@ pub(super) fn inherited_fields(
     entries: &[Entry],
     [old, new]: &[Fields; 2],
 ) -> Option<[Box<RawValue>; 2]> {
-    let mut old = old.clone();
+    let (mut old, mut new) = (old.clone(), new.clone());
     entries.iter().for_each(|entry| _ = old.remove(entry.key));
-    let new = BTreeMap::from_iter(new.iter().filter(|(key, _)| old.contains_key(*key)));
+    new.retain(|key, _| old.contains_key(key));
     Some([to_raw_value(&old).ok()?, to_raw_value(&new).ok()?])
 }
 

@@ -78,7 +78,7 @@ impl<'a> Stream<'a> {
         let mut manifest = String::new();
         for document in &self.documents {
             let values = self.replace(&document.value, edit)?;
-            if is_only(&values, &document.value) {
+            if is_unchanged(&values, &[&document.value]) {
                 manifest.extend([document.head, document.body]);
             } else if !values.is_empty() {
                 let body = document.body.replace("\r\n", "\n");
@@ -127,11 +127,7 @@ impl<'a> Stream<'a> {
             for item in &old {
                 new.extend(self.replace(item, edit)?);
             }
-            if new
-                .iter()
-                .map(|it| it.get())
-                .eq(old.iter().map(|it| it.get()))
-            {
+            if is_unchanged(&new, &old) {
                 return unchanged;
             }
             // A DeploymentList cannot hold a Role.
@@ -147,7 +143,7 @@ impl<'a> Stream<'a> {
         if !(self.matters)(kind, json.get()) {
             return unchanged;
         }
-        if input::count_values(json) > MAX_VALUES {
+        if input::count_values(json.get().as_bytes()) > MAX_VALUES {
             return Err(Refusal::Unreadable(format!(
                 "a {} in it passes the limit of {MAX_VALUES} values; apply that one without inject",
                 kind.escape_debug()
@@ -165,8 +161,8 @@ impl<'a> Stream<'a> {
     }
 }
 
-fn is_only(values: &[Cow<RawValue>], json: &RawValue) -> bool {
-    matches!(values, [only] if only.get() == json.get())
+fn is_unchanged(new: &[Cow<RawValue>], old: &[&RawValue]) -> bool {
+    (new.iter().map(|it| it.get())).eq(old.iter().map(|it| it.get()))
 }
 
 fn raw(value: impl serde::Serialize) -> Result<Box<RawValue>, Refusal> {
