@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use hickory_proto::op::ResponseCode;
-use hickory_proto::rr::{Name, RecordType};
+use hickory_proto::rr::{Name, Record, RecordType};
 use rand::seq::SliceRandom;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -43,6 +43,15 @@ enum Found {
     Nothing,
     Refused,
     Failed,
+}
+
+impl Found {
+    fn among(answers: &[Record]) -> Self {
+        match Vec::from_iter(answers.iter().filter_map(|record| record.data.ip_addr())) {
+            none if none.is_empty() => Self::Nothing,
+            addresses => Self::Addresses(addresses),
+        }
+    }
 }
 
 impl Locator {
@@ -107,14 +116,9 @@ impl Locator {
         Ok(stream)
     }
 
-    /// As in a pod, `service.namespace` and `service.namespace.svc` will do.
+    /// As in a pod, a Service's short name will do.
     async fn look_up(&self, name: &Name) -> Found {
-        let suffix = match name.iter().collect::<Vec<_>>()[..] {
-            [_, _] => self.domain.prepend_label("svc").ok(),
-            [_, _, b"svc"] => Some(self.domain.clone()),
-            _ => None,
-        };
-        let completed = suffix.and_then(|suffix| name.clone().append_domain(&suffix).ok());
+        let completed = (self.rules.search.in_cluster(name)).filter(|_| !self.rules.resolves(name));
         let Some(completed) = completed else {
             return self.addresses(name).await;
         };
@@ -140,15 +144,9 @@ impl Locator {
     }
 
     async fn ask(&self, name: &Name, kind: RecordType) -> Found {
-        let addresses = |answers: Vec<hickory_proto::rr::Record>| match Vec::from_iter(
-            answers.iter().filter_map(|record| record.data.ip_addr()),
-        ) {
-            none if none.is_empty() => Found::Nothing,
-            addresses => Found::Addresses(addresses),
-        };
         let name = &self.rules.end_of_aliases(name);
         if let Some((Verdict::Own(fixed), _)) = self.rules.lookup(name, kind, 0) {
-            return addresses(fixed.answers);
+            return Found::among(&fixed.answers);
         }
         let connector = Connector::new(&self.routes);
         let ask = async |(turn, upstream)| {
@@ -162,7 +160,7 @@ impl Locator {
         let mut found = Found::Refused;
         while let Some(reply) = replies.next().await {
             match reply.map(|reply| (reply.message.metadata.response_code, reply.message.answers)) {
-                Ok((code, answers)) if is_conclusive(code) => return addresses(answers),
+                Ok((code, answers)) if is_conclusive(code) => return Found::among(&answers),
                 Ok((ResponseCode::Refused, _)) => {}
                 _ => found = Found::Failed,
             }

@@ -212,9 +212,15 @@ fn the_relays_name_is_resolved_by_the_upstream() {
     // Nothing listens at the first address.
     let upstream = Upstream::new(|asked| match &*asked.name() {
         "relay.dns.svc.cluster.local." => Some(asked.addresses(5, &["127.0.0.2", "127.0.0.1"])),
+        "relay.corp.test." => Some(asked.addresses(5, &["127.0.0.1"])),
         _ => Some(asked.negative(ResponseCode::NXDomain, 5)),
     });
-    for name in ["relay.dns", "relay.dns.svc", "Relay.dns.svc.cluster.local."] {
+    for name in [
+        "relay.dns",
+        "relay.dns.svc",
+        "Relay.dns.svc.cluster.local.",
+        "relay.corp.test",
+    ] {
         let options = format!(
             "--watch-from {name}:{} --sync-timeout never",
             relay.address.port()
