@@ -2,11 +2,10 @@
 
 use clap::{ArgMatches, Command};
 
-use super::error::Error;
 use super::flags::with_settings;
 use super::output::print;
-use super::runtime::block_on;
 use super::setup::Setup;
+use super::{Error, block_on};
 use crate::cluster::Cluster;
 
 pub(super) fn command() -> Command {

@@ -3,7 +3,7 @@
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 
-use super::error::Error;
+use super::Error;
 use super::output::print;
 
 pub(super) fn command() -> Command {
@@ -20,10 +20,10 @@ pub(super) fn command() -> Command {
         )
 }
 
-pub(super) fn run(matches: &ArgMatches, mut podnamed: Command) -> Result<(), Error> {
+pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let mut script = Vec::new();
     if let Some(&shell) = matches.get_one::<Shell>("SHELL") {
-        clap_complete::generate(shell, &mut podnamed, "podnamed", &mut script);
+        clap_complete::generate(shell, &mut super::command(), "podnamed", &mut script);
     }
     print(|out| out.write_all(&script))
 }
@@ -49,11 +49,11 @@ pub(super) fn for_kubectl(mut podnamed: Command) -> Result<(), Error> {
     });
     let choices: Vec<String> = match (command, awaits_value) {
         (None, _) => (podnamed.get_subcommands().map(|it| it.get_name().into())).collect(),
-        (_, Some(flag)) => (flag
-            .get_possible_values()
-            .iter()
-            .map(|it| it.get_name().into()))
-        .collect(),
+        (_, Some(flag)) => Vec::from_iter(
+            flag.get_possible_values()
+                .iter()
+                .map(|it| it.get_name().into()),
+        ),
         (_, None) => flags.into_iter().filter_map(long).collect(),
     };
     let value_names = awaits_value

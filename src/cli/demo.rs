@@ -5,11 +5,10 @@ use std::net::{SocketAddr, UdpSocket};
 use hickory_proto::op::{Message, Query};
 use hickory_proto::rr::{Name, RecordType};
 
-use super::error::Error;
+use super::Error;
 use super::output::print;
 use crate::config::{Settings, reachable};
-use crate::dns::zone::Prefer;
-use crate::dns::zone::Scope;
+use crate::dns::zone::{Prefer, Scope};
 
 /// How often an imagined application has asked for each. None needs an upstream.
 const LOOK_UPS: [(&str, usize); 3] = [("db-0.db", 12), ("db-1.db", 4), ("db-9.db", 2)];
@@ -28,11 +27,9 @@ pub(super) fn begin(
         let query = Message::query()
             .add_query(Query::query(name, RecordType::A))
             .to_vec();
-        (0..count).try_for_each(|_| {
-            client
-                .send_to(query.as_deref().unwrap_or_default(), server)
-                .map(drop)
-        })?;
+        for _ in 0..count {
+            client.send_to(query.as_deref().unwrap_or_default(), server)?;
+        }
     }
     print(|out| {
         writeln!(

@@ -2,11 +2,10 @@
 
 use clap::{Arg, ArgMatches, Command};
 
-use super::error::Error;
-use super::flags::with_settings;
+use super::flags::{showing_only, with_settings};
 use super::output::{Output, print};
 use super::pods::{self, Pods, with_pods};
-use super::runtime::block_on;
+use super::{Error, block_on};
 use crate::config::RawSettings;
 use crate::doctor::{self, Subject};
 
@@ -27,13 +26,11 @@ pub(super) fn command() -> Command {
     let output = Output::flag().help("How to print the report");
     let command = Command::new("doctor")
         .about("Say why a name does or does not resolve in this pod, and what to change");
-    let command = with_settings(command.args([name, output]))
-        .after_help(EXAMPLES)
-        .mut_args(|flag| {
-            let applies = ["name", "output", "admin", "listen"].contains(&flag.get_id().as_str());
-            flag.hide(!applies)
-        });
-    with_pods(command)
+    let command = with_settings(command.args([name, output])).after_help(EXAMPLES);
+    with_pods(showing_only(
+        command,
+        &["name", "output", "admin", "listen"],
+    ))
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {

@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 
-use clap::{Arg, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::error::Error;
+use super::Error;
 use crate::config::{RawSettings, SETTINGS, Setting, Settings};
 
 const PRECEDENCE: &str = "\
@@ -15,6 +15,22 @@ variable, which overrides the file. An ADDR is IP, IP:PORT or [IPv6]:PORT.";
 /// A flag that takes a value.
 pub(super) fn option(name: &'static str, value_name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).value_name(value_name).help(help)
+}
+
+/// A flag that takes none.
+pub(super) fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name)
+        .long(name)
+        .action(ArgAction::SetTrue)
+        .help(help)
+}
+
+/// Leaves the other flags out of `--help`.
+pub(super) fn showing_only(command: Command, ids: &[&str]) -> Command {
+    command.mut_args(|flag| {
+        let is_shown = ids.contains(&flag.get_id().as_str());
+        flag.hide(!is_shown)
+    })
 }
 
 /// Adds the flags of `serve`, but for those whose names the command uses itself.
@@ -34,7 +50,6 @@ pub(super) fn with_admin(command: Command) -> Command {
 }
 
 pub(super) fn admin_address(matches: &ArgMatches) -> Result<SocketAddr, Error> {
-    Ok(Settings::admin_address(RawSettings::from_process(
-        matches,
-    )?)?)
+    let raw = RawSettings::from_process(matches)?;
+    Ok(Settings::admin_address(raw)?)
 }

@@ -4,14 +4,12 @@ mod check;
 mod completions;
 mod demo;
 mod doctor;
-mod error;
 mod flags;
 mod inject;
 mod output;
 mod pods;
 mod ready;
 mod records;
-mod runtime;
 mod serve;
 mod setup;
 mod status;
@@ -23,9 +21,26 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Command;
+use clap::{ArgMatches, Command};
 
-use self::error::Error;
+use crate::config;
+
+type Run = fn(&ArgMatches) -> Result<(), Error>;
+
+/// In the order of `--help`.
+const COMMANDS: [(fn() -> Command, Run); 11] = [
+    (serve::command, serve::run),
+    (records::command, records::run),
+    (check::command, check::run),
+    (ready::command, ready::run),
+    (inject::command, inject::run),
+    (webhook::command, webhook::run),
+    (doctor::command, doctor::run),
+    (status::command, status::run),
+    (top::command, top::run),
+    (tap::command, tap::run),
+    (completions::command, completions::run),
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,6 +53,28 @@ Examples:
   podnamed top --pods deploy/web         what they look up
 
 The exit status is 0 on success, 2 for a wrong setting or input, and 1 for any other failure.";
+
+/// Why a command failed, which decides its exit status.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    /// A wrong setting or input.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Failure(String),
+}
+
+impl From<config::Error> for Error {
+    fn from(error: config::Error) -> Self {
+        Self::Usage(error.0)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Failure(error.to_string())
+    }
+}
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
@@ -58,21 +95,16 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command) -> Result<(), Error> {
-    match command.get_matches().subcommand() {
-        Some(("serve", matches)) => serve::run(matches),
-        Some(("records", matches)) => records::run(matches),
-        Some(("check", matches)) => check::run(matches),
-        Some(("ready", matches)) => ready::run(matches),
-        Some(("inject", matches)) => inject::run(matches),
-        Some(("webhook", matches)) => webhook::run(matches),
-        Some(("doctor", matches)) => doctor::run(matches),
-        Some(("status", matches)) => status::run(matches),
-        Some(("top", matches)) => top::run(matches),
-        Some(("tap", matches)) => tap::run(matches),
-        Some(("completions", matches)) => completions::run(matches, self::command()),
-        _ => Err(Error::Usage("name a command; --help lists them".into())),
-    }
+fn dispatch(podnamed: Command) -> Result<(), Error> {
+    let names = Vec::from_iter(
+        podnamed
+            .get_subcommands()
+            .map(|it| it.get_name().to_owned()),
+    );
+    let matches = podnamed.get_matches();
+    let mut commands = names.into_iter().zip(COMMANDS);
+    let chosen = commands.find_map(|(name, (_, run))| matches.subcommand_matches(&name).map(run));
+    chosen.expect("clap requires a command")
 }
 
 fn command() -> Command {
@@ -82,15 +114,17 @@ fn command() -> Command {
         .after_help(EXAMPLES)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommand(serve::command())
-        .subcommand(records::command())
-        .subcommand(check::command())
-        .subcommand(ready::command())
-        .subcommand(inject::command())
-        .subcommand(webhook::command())
-        .subcommand(doctor::command())
-        .subcommand(status::command())
-        .subcommand(top::command())
-        .subcommand(tap::command())
-        .subcommand(completions::command())
+        .subcommands(COMMANDS.iter().map(|(command, _)| command()))
+}
+
+/// Runs `work` on this thread, which is the only one that its tasks see.
+fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(4)
+        .build_local(tokio::runtime::LocalOptions::default())?;
+    let outcome = runtime.block_on(work);
+    // A look-up of the API server's name may still be blocking a thread.
+    runtime.shutdown_background();
+    outcome
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::{Arg, ValueEnum, value_parser};
 
-use super::error::Error;
+use super::Error;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Output {
@@ -30,10 +30,4 @@ pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-/// Records come from the network, and must not drive the terminal.
-pub(super) fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c: char| c.is_control() || reorders(c), "\u{fffd}")
 }

@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{ArgMatches, Command};
 
-use super::error::Error;
-use super::flags::with_settings;
+use super::Error;
+use super::flags::{showing_only, switch, with_settings};
 use crate::config::{RawSettings, Settings};
 use crate::server::admin;
 
@@ -18,19 +18,14 @@ const WAIT_FOR_SERVICES: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn command() -> Command {
-    let started = Arg::new("started")
-        .long("started")
-        .action(ArgAction::SetTrue)
-        .help(
-            "For a postStart hook: wait until the server answers, and then up to 1 s for the \
-             Services, or for --sync-timeout if that is given; 30 s at most",
-        );
+    let started = switch(
+        "started",
+        "For a postStart hook: wait until the server answers, and then up to 1 s for the \
+         Services, or for --sync-timeout if that is given; 30 s at most",
+    );
     let command = Command::new("ready").about("Exit with 0 if the running server is ready");
-    with_settings(command.arg(started)).mut_args(|flag| {
-        let relevant = ["admin", "config", "started", "sync-timeout"];
-        let is_relevant = relevant.contains(&flag.get_id().as_str());
-        flag.hide(!is_relevant)
-    })
+    let shown = ["admin", "config", "started", "sync-timeout"];
+    showing_only(with_settings(command.arg(started)), &shown)
 }
 
 pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
@@ -60,20 +55,17 @@ fn wait_for_start(settings: &Settings) -> Result<(), Error> {
     let (mut deadline, mut has_answered) = (began + LONGEST_WAIT, false);
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
-        let reply = ask(settings.admin, left.max(Duration::from_millis(1)));
-        if let Ok((is_ready, _)) = reply {
-            if is_ready {
-                return Ok(());
+        match ask(settings.admin, left.max(Duration::from_millis(1))) {
+            Ok((true, _)) => return Ok(()),
+            Ok((false, _)) => {
+                has_answered = true;
+                deadline = deadline.min(Instant::now() + for_services);
             }
-            has_answered = true;
-            deadline = deadline.min(Instant::now() + for_services);
+            Err(error) if !has_answered && Instant::now() >= deadline => return Err(error),
+            Err(_) => {}
         }
-        if Instant::now() >= deadline {
-            return if has_answered {
-                Ok(())
-            } else {
-                reply.map(drop)
-            };
+        if has_answered && Instant::now() >= deadline {
+            return Ok(());
         }
         // A quick start is noticed at once, and a slow one is not slowed by the asking.
         sleep((began.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(50)));
@@ -81,7 +73,7 @@ fn wait_for_start(settings: &Settings) -> Result<(), Error> {
 }
 
 fn ask(address: SocketAddr, timeout: Duration) -> Result<(bool, String), Error> {
-    admin::get_within(timeout, address, "/readyz").map_err(|error| {
+    admin::get(address, "/readyz", timeout).map_err(|error| {
         Error::Failure(format!(
             "no answer from {address}: {error}; if `serve` has another --admin, give this command the same"
         ))

@@ -3,14 +3,12 @@
 use clap::{ArgMatches, Command};
 use hickory_proto::rr::Record;
 
-use super::error::Error;
 use super::flags::with_settings;
 use super::output::print;
-use super::runtime::block_on;
 use super::setup::Setup;
+use super::{Error, block_on};
 use crate::cluster::Cluster;
-use crate::cluster::api::Failure;
-use crate::cluster::api::role;
+use crate::cluster::api::{Failure, role};
 use crate::config::{Source, zone_file};
 
 pub(super) fn command() -> Command {
@@ -46,19 +44,9 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
         Ok(cluster.publisher.zone.clone())
     })?;
     let zone = zone.read();
-    let is_served = |record: &Record| {
-        let rule = settings
-            .resolver
-            .rules
-            .final_rule(&record.name, record.record_type());
-        rule.is_none()
-    };
-    let from_zone = zone.records().filter(is_served);
-    let records = settings
-        .resolver
-        .rules
-        .records(settings.zone.ttl)
-        .chain(from_zone);
+    let rules = &settings.resolver.rules;
+    let is_served = |it: &Record| rules.final_rule(&it.name, it.record_type()).is_none();
+    let records = (rules.records(settings.zone.ttl)).chain(zone.records().filter(is_served));
     let mut lines: Vec<_> = records.map(|record| zone_file::line(&record)).collect();
     lines.sort_unstable();
     print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))

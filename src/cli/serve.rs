@@ -17,10 +17,9 @@ use tokio::task::spawn_local;
 use tracing::{info, warn};
 
 use super::demo;
-use super::error::Error;
 use super::flags::with_settings;
-use super::runtime::block_on;
 use super::setup::Setup;
+use super::{Error, block_on};
 use crate::cluster::Cluster;
 use crate::cluster::relay::follow;
 use crate::cluster::tasks::keep_running;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::ArgMatches;
 use tracing::warn;
 
-use super::error::Error;
+use super::Error;
 use crate::config::{RawSettings, Settings};
 use crate::server::logging::{self, Logger};
 use crate::server::metrics::Metrics;

@@ -7,11 +7,13 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use hickory_proto::rr::Name;
 
-use super::error::Error;
+use super::Error;
 use super::flags::{admin_address, with_admin};
-use super::output::{Output, print, printable};
+use super::output::{Output, print};
 use super::pods::{self, Pods, with_pods};
+use crate::config::input::printable;
 use crate::config::parse;
+use crate::dns::rules::as_written;
 use crate::server::control::{self, TapMessage};
 use crate::server::listen::{Filter, Line};
 
@@ -46,16 +48,14 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     let options =
         Options::from_arg_matches(matches).map_err(|error| Error::Usage(error.to_string()))?;
     let filter = Filter {
-        name: options
-            .name
-            .map(|name| name.to_ascii().trim_end_matches('.').into()),
+        name: options.name.as_ref().map(as_written),
         failures: options.failures,
         slower_than: options.slower_than,
     };
     if let Some(pods) = Pods::find(matches)? {
         let messages = pods::tap::follow(pods, options.max_pods.get(), filter);
-        let messages = messages.map(|(pod, message)| (Some(pod), message));
-        return show(messages, options.output, "no pod is left to follow");
+        let mut messages = messages.map(|(pod, message)| (Some(pod), message));
+        return show(&mut messages, options.output, "no pod is left to follow");
     }
     if options.until_input_ends {
         std::thread::spawn(|| {
@@ -65,14 +65,14 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     }
     let messages = control::follow(admin_address(matches)?, filter).map_err(Error::Failure)?;
     show(
-        messages.map(|message| (None, message)),
+        &mut messages.map(|message| (None, message)),
         options.output,
         "the server has ended",
     )
 }
 
 fn show(
-    messages: impl Iterator<Item = (Option<String>, TapMessage)>,
+    messages: &mut dyn Iterator<Item = (Option<String>, TapMessage)>,
     output: Output,
     ending: &str,
 ) -> Result<(), Error> {

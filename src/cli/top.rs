@@ -1,16 +1,17 @@
 //! `podnamed top`: what a running server has been asked.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 use serde::Serialize;
 
-use super::error::Error;
+use super::Error;
 use super::flags::{admin_address, with_admin};
-use super::output::{print, printable};
+use super::output::print;
 use super::pods::{self, LeftOut, Pods, with_pods};
+use crate::config::input::printable;
 use crate::config::parse;
 use crate::dns::statistics::counts::{Row, Summary};
 use crate::server::control::{self, Request};
@@ -118,17 +119,13 @@ impl Options {
             Order::Failures => row.failures as f64,
             Order::Time => row.slowest_ms,
         };
-        rows.sort_by(|a, b| {
+        rows.sort_unstable_by(|a, b| {
             weight(b)
                 .total_cmp(&weight(a))
                 .then_with(|| a.name.cmp(&b.name))
         });
-        let default = if self.output == Output::Text {
-            TEXT_ROWS
-        } else {
-            usize::MAX
-        };
-        let (all, limit) = (rows.len(), self.limit.unwrap_or(default));
+        let default = (self.output == Output::Text).then_some(TEXT_ROWS);
+        let (all, limit) = (rows.len(), self.limit.or(default).unwrap_or(usize::MAX));
         rows.truncate(limit);
         let cut = (all > limit)
             .then(|| format!("These are {limit} of {all} {what}; --limit shows more."));
@@ -141,16 +138,18 @@ impl Options {
     }
 
     fn write(&self, summary: &Summary, left_out: &LeftOut, out: &mut dyn Write) -> io::Result<()> {
-        if self.output == Output::Json {
-            return writeln!(
+        match self.output {
+            Output::Json => writeln!(
                 out,
                 "{}",
                 serde_json::to_string(&Json { summary, left_out })?
-            );
+            ),
+            Output::Only => allow_list(&summary.names, out),
+            Output::Text => self.write_tables(summary, out),
         }
-        if self.output == Output::Only {
-            return allow_list(&summary.names, out);
-        }
+    }
+
+    fn write_tables(&self, summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
         if self.watch && io::stdout().is_terminal() {
             write!(out, "{CLEAR_SCREEN}")?;
         }
@@ -166,7 +165,9 @@ impl Options {
 
 /// Each entry also lets through the names below it, so one that is too wide is left to the user.
 fn allow_list(rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
-    let names = BTreeSet::from_iter(rows.iter().map(|row| row.name.as_str()));
+    let mut names = Vec::from_iter(rows.iter().map(|row| row.name.as_str()));
+    names.sort_unstable();
+    names.dedup();
     let (listed, others): (Vec<_>, Vec<_>) =
         (names.into_iter()).partition(|name| name.contains('.') && parse::name(name).is_ok());
     for name in others {
@@ -195,7 +196,7 @@ fn table(title: &str, rows: &[Row], out: &mut dyn Write) -> io::Result<()> {
     )?;
     for (row, askers) in rows.iter().zip(askers) {
         let mut sources = Vec::from_iter(&row.sources);
-        sources.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        sources.sort_unstable_by_key(|&(source, count)| (Reverse(count), source));
         let sources =
             Vec::from_iter(sources.into_iter().map(|(source, _)| printable(source))).join(", ");
         let Row {

@@ -13,10 +13,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::error::Error;
 use super::flags::{option, with_settings};
 use super::inject;
-use super::runtime::block_on;
+use super::{Error, block_on};
 use crate::cluster::Access;
 use crate::cluster::tasks::keep_running;
 use crate::config::{RawSettings, parse};

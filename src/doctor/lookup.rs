@@ -10,8 +10,8 @@ use hickory_proto::rr::{Name, RData, RecordType};
 use tokio::time::timeout;
 
 use super::server::{Server, TIMEOUT};
-use crate::dns::rules::Rule;
 use crate::dns::rules::routes::Address;
+use crate::dns::rules::{Rule, as_written};
 use crate::server::control::{Explanation, Request};
 use crate::server::transport::stream::Connector;
 use crate::server::transport::stub::{self, Exchange};
@@ -84,11 +84,8 @@ impl Servers {
 
     pub async fn ask_cluster_dns(&self, name: &Name, kind: RecordType) -> Outcome {
         let address = self.cluster_dns.as_ref().ok_or("no upstream replies")?;
-        let why = self
-            .podnamed
-            .ask(Request::Explain(name.to_ascii(), kind.into()));
-        match why.await {
-            Ok(Explanation::Rule {
+        match self.podnamed.explain(name, kind).await {
+            Some(Explanation::Rule {
                 rule: Rule::Only, ..
             }) => Err("not asked, by --only".into()),
             _ => ask(&self.connector, address, name, kind).await,
@@ -123,7 +120,7 @@ async fn timed(kind: RecordType, exchange: impl Future<Output = io::Result<Excha
     let answers = exchange.message.answers.iter();
     let answers = answers.filter(|record| record.record_type() == kind);
     let mut records = Vec::from_iter(answers.map(|record| match &record.data {
-        RData::SRV(it) => format!("{}:{}", it.target.to_ascii().trim_end_matches('.'), it.port),
+        RData::SRV(it) => format!("{}:{}", as_written(&it.target), it.port),
         RData::PTR(target) => target.to_ascii(),
         other => other.to_string(),
     }));

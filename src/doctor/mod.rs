@@ -14,6 +14,7 @@ mod suspect;
 mod typos;
 mod wiring;
 
+pub use report::{check_lines, detail_line};
 pub use subject::Subject;
 
 use self::report::Report;

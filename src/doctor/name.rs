@@ -6,7 +6,7 @@ use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 
 use super::lookup::{Lookup, Outcome, code, records};
-use super::report::{Finding, Report, Status, finding};
+use super::report::{Finding, Report, finding};
 use super::setup::Pod;
 use super::suspect::{self, Evidence};
 use super::{Subject, rules, service, source};
@@ -14,7 +14,7 @@ use crate::config::hosts_file;
 use crate::dns::rules::{Hosts, Rule, as_written};
 use crate::dns::wire::{CLASSIC_PAYLOAD, is_conclusive};
 use crate::dns::zone::{FORMS_BESIDE_POD, Reason, Sample, Standing};
-use crate::server::control::{Explanation, Request};
+use crate::server::control::Explanation;
 
 /// One name of the search list.
 struct Step {
@@ -118,8 +118,7 @@ impl Step {
 async fn explain(pod: &Pod, name: &Name, kind: RecordType) -> Option<Explanation> {
     let is_hidden = pod.settings.resolver.rules.hidden_type == Some(kind);
     let kind = if is_hidden { RecordType::AAAA } else { kind };
-    let request = Request::Explain(name.to_ascii(), kind.into());
-    pod.servers.podnamed.ask(request).await.ok()
+    pod.servers.podnamed.explain(name, kind).await
 }
 
 /// The kubelet gives every container of a pod the same file. A damaged one counts as far as it reads.
@@ -286,11 +285,7 @@ fn compare(subject: &Subject, pod: &Pod, steps: &[Step]) -> Option<Finding> {
         "podnamed gives {ours} for {subject}, and cluster DNS gives {theirs}, as {name}",
         "after a change they agree again within the TTL; otherwise check your own names, or pass --prefer upstream"
     );
-    Some(finding.with(if lacks_one {
-        Status::Warn
-    } else {
-        Status::Note
-    }))
+    Some(finding.warn_if(lacks_one))
 }
 
 fn too_large_for_udp(lookup: &Lookup) -> Option<Finding> {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::lookup::{Lookup, Outcome};
+use crate::config::input::printable;
 
 /// How many records of an answer the text shows. JSON has them all.
 const RECORDS_SHOWN: usize = 4;
@@ -69,6 +70,14 @@ impl Finding {
     pub fn with(self, status: Status) -> Self {
         Self { status, ..self }
     }
+
+    pub fn warn_if(self, is_grave: bool) -> Self {
+        if is_grave {
+            self.with(Status::Warn)
+        } else {
+            self
+        }
+    }
 }
 
 impl Report {
@@ -116,19 +125,28 @@ impl fmt::Display for Report {
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { check, finding } = self;
-        let status = ["ok", "note", "warn", "FAIL"][finding.status as usize];
-        writeln!(f, "{status:5} {check:12} {}", printable(&finding.message))?;
-        let mut title = "      fix:";
-        for line in finding.fix.iter().flat_map(|fix| fix.lines()) {
-            writeln!(f, "{:18} {}", std::mem::take(&mut title), printable(line))?;
-        }
-        Ok(())
+        let status = ["ok", "note", "warn", "fail"][finding.status as usize];
+        let fix = Vec::from_iter(finding.fix.iter().flat_map(|fix| fix.lines()));
+        f.write_str(&check_lines(status, check, &finding.message, &fix))
     }
 }
 
-/// Messages quote servers, which must not be able to drive the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+/// One check as text. `status` is as the JSON has it.
+pub fn check_lines(status: &str, check: &str, message: &str, fix: &[&str]) -> String {
+    let status = if status == "fail" { "FAIL" } else { status };
+    let (mut text, mut title) = (
+        format!("{status:5} {check:12} {}\n", printable(message)),
+        "fix:",
+    );
+    for line in fix {
+        text += &detail_line(std::mem::take(&mut title), line);
+    }
+    text
+}
+
+/// A line below a check, with its text under the check's message.
+pub fn detail_line(title: &str, text: &str) -> String {
+    format!("{:5} {title:12} {}\n", "", printable(text))
 }
 
 fn write_lookups(f: &mut fmt::Formatter<'_>, lookups: &[Lookup]) -> fmt::Result {

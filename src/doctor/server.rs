@@ -4,13 +4,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hickory_proto::rr::{Name, RecordType};
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::source;
 use crate::config::{Error, RawSettings, Settings, Source, parse};
-use crate::server::control::{self, Diagnostics, Request, Status};
+use crate::server::control::{self, Diagnostics, Explanation, Request, Status};
 use crate::server::listen::DnsThread;
 use crate::server::metrics::Metrics;
 
@@ -44,18 +46,21 @@ impl Server {
         Ok(Self::Own(dns, diagnostics.into()))
     }
 
-    pub async fn ask<T: DeserializeOwned + Send + 'static>(
-        &self,
-        request: Request,
-    ) -> Result<T, String> {
+    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, String> {
+        control::parse(&self.answer(request).await?)
+    }
+
+    async fn answer(&self, request: Request) -> Result<Box<RawValue>, String> {
         match *self {
             Self::Running(admin) => (spawn_blocking(move || control::ask(admin, &request)).await)
                 .map_err(|error| error.to_string())?,
-            Self::Own(ref dns, ref diagnostics) => {
-                let reply = control::answer(request, dns, diagnostics).await?;
-                serde_json::from_str(reply.get()).map_err(|error| error.to_string())
-            }
+            Self::Own(ref dns, ref diagnostics) => control::answer(request, dns, diagnostics).await,
         }
+    }
+
+    pub async fn explain(&self, name: &Name, kind: RecordType) -> Option<Explanation> {
+        let request = Request::Explain(name.to_ascii(), kind.into());
+        self.ask(request).await.ok()
     }
 
     /// Gives a server that has just started the time for a first try at its source.

@@ -143,7 +143,6 @@ fn no_such_service(of: &Reading, others: &Sample) -> Finding {
 fn flaw(flaw: &Flaw, of: &Reading, selector: Option<&str>) -> Finding {
     let (service, namespace) = (&of.service, &of.namespace);
     let id = format!("{namespace}/{service}");
-    let status = |is_grave: bool| if is_grave { Status::Warn } else { Status::Note };
     match flaw {
         Flaw::ExternalName(target) => finding!(
             Fail,
@@ -265,7 +264,7 @@ fn flaw(flaw: &Flaw, of: &Reading, selector: Option<&str>) -> Finding {
             "the Service {id} is not headless, so A and SRV give its cluster IP and not its pods",
             "to list the pods, as a mesh must, use a Service with clusterIP: None"
         )
-        .with(status(*is_port)),
+        .warn_if(*is_port),
         Flaw::DashedTarget { label, pod } => finding!(
             Note,
             "dashed-targets",
@@ -282,6 +281,6 @@ fn flaw(flaw: &Flaw, of: &Reading, selector: Option<&str>) -> Finding {
             "for a mesh, pass --mesh {service}, or give the Service the annotation podnamed/mesh: \
              \"true\"; --publish-unready {service} does the same without naming pods"
         )
-        .with(status(*is_erlang)),
+        .warn_if(*is_erlang),
     }
 }

@@ -361,7 +361,7 @@ fn watch_down(details: &str) -> Finding {
 
 /// The admin port answers any user, where the control socket does not.
 fn watch_by_metrics(admin: SocketAddr) -> Option<Finding> {
-    let error = match admin::get(admin, "/metrics") {
+    let error = match admin::get(admin, "/metrics", server::TIMEOUT) {
         Ok((true, text)) if text.contains("podnamed_build_info") => {
             return (text.contains("\npodnamed_watch_up 0")).then(|| watch_down(""));
         }

@@ -1,7 +1,5 @@
 //! The names that one slip of the finger would have made into another.
 
-use std::collections::BTreeSet;
-
 use futures_util::future::{join_all, ready};
 use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
@@ -28,18 +26,20 @@ pub(super) async fn correct(typed: &str, exists: impl AsyncFn(&str) -> bool) -> 
 }
 
 /// By an extra, swapped or undoubled letter. These are few.
-fn likely_corrections(typed: &str) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
+fn likely_corrections(typed: &str) -> Vec<String> {
+    let mut names = Vec::new();
     for (at, letter) in typed.char_indices() {
         let (before, after) = (&typed[..at], &typed[at + letter.len_utf8()..]);
-        names.insert(format!("{before}{after}"));
-        names.insert(format!("{before}{letter}{letter}{after}"));
+        names.push(format!("{before}{after}"));
+        names.push(format!("{before}{letter}{letter}{after}"));
         let mut rest = after.chars();
         if let Some(next) = rest.next() {
-            names.insert(format!("{before}{next}{letter}{}", rest.as_str()));
+            names.push(format!("{before}{next}{letter}{}", rest.as_str()));
         }
     }
     names.retain(|name| is_candidate(name, typed));
+    names.sort_unstable();
+    names.dedup();
     names
 }
 

@@ -9,16 +9,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, spawn_local};
 
 use crate::cluster::Publisher;
+use crate::config::reachable;
 use crate::server::brief_metrics;
 use crate::server::listen::{DnsThread, ERROR_PAUSE};
 use crate::server::metrics::Metrics;
@@ -41,6 +44,9 @@ pub struct Admin {
 /// A status and a text.
 pub type Page = (StatusCode, String);
 
+/// A trait object, so that the server and the webhook share one copy of hyper's code.
+type Pages = Rc<dyn Fn(String) -> LocalBoxFuture<'static, Page>>;
+
 /// Answers each GET with the `page` for its path.
 pub async fn serve(
     listener: &TcpListener,
@@ -48,6 +54,10 @@ pub async fn serve(
     page: impl AsyncFn(&str) -> Page + 'static,
 ) {
     let page = Rc::new(page);
+    let pages: Pages = Rc::new(move |path| {
+        let page = page.clone();
+        Box::pin(async move { page(&path).await })
+    });
     let mut connections: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -61,28 +71,26 @@ pub async fn serve(
             oldest.abort();
             metrics.dropped("admin_connections");
         }
-        let page = page.clone();
-        connections.push_back(tokio::task::spawn_local(async move {
-            let service = hyper::service::service_fn(|request| respond(request, &*page));
-            let mut http = http1::Builder::new();
-            http.keep_alive(false)
-                .half_close(true)
-                .max_buf_size(MAX_HEAD);
-            _ = tokio::time::timeout(
-                TIMEOUT,
-                http.serve_connection(TokioIo::new(stream), service),
-            )
-            .await;
-        }));
+        connections.push_back(spawn_local(serve_connection(stream, pages.clone())));
     }
+}
+
+async fn serve_connection(stream: TcpStream, pages: Pages) {
+    let service = service_fn(|request| respond(request, &pages));
+    let mut http = http1::Builder::new();
+    http.keep_alive(false)
+        .half_close(true)
+        .max_buf_size(MAX_HEAD);
+    let connection = http.serve_connection(TokioIo::new(stream), service);
+    _ = tokio::time::timeout(TIMEOUT, connection).await;
 }
 
 async fn respond(
     request: Request<Incoming>,
-    page: &impl AsyncFn(&str) -> Page,
+    pages: &Pages,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let (status, mut text) = match *request.method() {
-        Method::GET | Method::HEAD => page(request.uri().path()).await,
+        Method::GET | Method::HEAD => pages(request.uri().path().into()).await,
         _ => (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into()),
     };
     let asks_for_brief = form_urlencoded::parse(request.uri().query().unwrap_or("").as_bytes())
@@ -152,13 +160,8 @@ impl Admin {
 }
 
 /// Asks a running podnamed for `path`. Returns whether it said 200, and the text.
-pub fn get(admin: SocketAddr, path: &str) -> io::Result<(bool, String)> {
-    get_within(TIMEOUT, admin, path)
-}
-
-pub fn get_within(timeout: Duration, admin: SocketAddr, path: &str) -> io::Result<(bool, String)> {
-    let mut stream =
-        std::net::TcpStream::connect_timeout(&crate::config::reachable(admin), timeout)?;
+pub fn get(admin: SocketAddr, path: &str, timeout: Duration) -> io::Result<(bool, String)> {
+    let mut stream = std::net::TcpStream::connect_timeout(&reachable(admin), timeout)?;
     stream.set_read_timeout(Some(timeout))?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
     let mut response = String::new();

@@ -6,7 +6,7 @@
 //! The reports come by dnotify. By default a user may have 128 inotify instances on a whole node, so a
 //! node full of sidecars would leave hardly any for the applications that run as the same user.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1250);
 
 #[derive(Default)]
 pub struct Wakeups {
-    volumes: BTreeSet<PathBuf>,
+    volumes: HashSet<PathBuf>,
     /// The kernel reports on the folders for as long as they are open.
     reports: Option<(Signal, Vec<File>)>,
 }
@@ -30,7 +30,7 @@ pub struct Wakeups {
 impl Wakeups {
     /// Returns when any of the files may have changed since the last call, or before the first.
     pub async fn next(&mut self, files: impl IntoIterator<Item = &Path>) {
-        let volumes: Option<BTreeSet<_>> = files.into_iter().map(volume_of).collect();
+        let volumes: Option<HashSet<_>> = files.into_iter().map(volume_of).collect();
         match (volumes, &mut self.reports) {
             (Some(volumes), _) if volumes != self.volumes => {
                 self.reports = (ask_for_reports(&volumes))
@@ -49,7 +49,7 @@ fn volume_of(file: &Path) -> Option<PathBuf> {
     is_the_kubelets.then(|| file.with_file_name("."))
 }
 
-fn ask_for_reports(volumes: &BTreeSet<PathBuf>) -> io::Result<(Signal, Vec<File>)> {
+fn ask_for_reports(volumes: &HashSet<PathBuf>) -> io::Result<(Signal, Vec<File>)> {
     // First, since the signal would end a process that does not handle it.
     let reports = signal(SignalKind::io())?;
     let open = |path| File::open(path).and_then(|it| sys::signal_new_entries(&it).map(|()| it));

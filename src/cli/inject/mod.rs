@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use self::cluster_dns::Cluster;
-use super::error::Error;
-use super::flags::{option, with_settings};
+use super::Error;
+use super::flags::{option, switch, with_settings};
 use super::output::print;
 use crate::config::input::{self, MIB};
 use crate::config::{RawSettings, parse};
+use crate::dns::rules::as_written;
 use crate::dns::zone::is_label;
 use crate::inject::{self, NOT_FOR_SIDECARS, Options, Outcome, Refusal, Resources, Wiring};
 
@@ -89,7 +89,7 @@ pub(super) fn command() -> Command {
             "DOMAIN",
             "A search domain to add to the pod's, such as one that the node has (repeatable)",
         )
-        .value_parser(|text: &str| parse::name(text.trim()).map(|name| without_root(&name)))
+        .value_parser(|text: &str| parse::name(text.trim()).map(|name| as_written(&name)))
         .value_delimiter(',')
         .action(ArgAction::Append),
         option(
@@ -98,10 +98,10 @@ pub(super) fn command() -> Command {
             "A ConfigMap to mount in the sidecar; --hosts-file and --zone-file then name its keys",
         )
         .value_parser(object_name),
-        Arg::new("remove")
-            .long("remove")
-            .action(ArgAction::SetTrue)
-            .help("Remove the sidecar, and restore the workload as it was"),
+        switch(
+            "remove",
+            "Remove the sidecar, and restore the workload as it was",
+        ),
     ];
     let command = Command::new("inject").about("Add the sidecar to the workloads in a manifest");
     with_settings(command.args(own))
@@ -145,17 +145,10 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
         true => inject::remove(&manifest),
         false => match inject::inject(&manifest, &options) {
             Err(Refusal::NoUpstream) => {
-                let kubeconfig = matches
-                    .get_one("cluster")
-                    .cloned()
-                    .or(raw.optional("kubeconfig", parse::path)?);
-                let context = matches.get_one("context").cloned();
-                let address = Cluster {
-                    kubeconfig,
-                    context,
-                }
-                .find_dns()?;
-                options.cluster_dns = Some(address);
+                let of_settings = raw.optional("kubeconfig", parse::path)?;
+                let kubeconfig = matches.get_one("cluster").cloned().or(of_settings);
+                let context = matches.get_one::<String>("context").map(String::as_str);
+                options.cluster_dns = Some(cluster_dns::find(kubeconfig, context)?);
                 inject::inject(&manifest, &options)
             }
             outcome => outcome,
@@ -219,8 +212,4 @@ fn object_name(text: &str) -> Result<String, &'static str> {
         true => Ok(text.into()),
         false => Err("Kubernetes has no such name; use lower-case letters, digits, `-` and `.`"),
     }
-}
-
-fn without_root(name: &hickory_proto::rr::Name) -> String {
-    name.to_ascii().trim_end_matches('.').into()
 }

@@ -1,7 +1,7 @@
 //! `doctor --pods`: each finding once, with the pods that have it.
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::collections::HashMap;
+use std::ffi::OsStr;
 
 use clap::ArgMatches;
 use serde::Deserialize;
@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::Pods;
 use super::left_out::some_of;
-use crate::cli::error::Error;
+use crate::cli::Error;
 use crate::cli::output::{Output, print};
+use crate::doctor::{check_lines, detail_line};
 
 /// A real report has a few dozen items, and takes a few KiB unless a Service is large.
 const MAX_ITEMS_OF_A_POD: usize = 100;
@@ -27,7 +28,7 @@ struct Report {
 /// Items that are alike, as the first pod by name has them.
 #[derive(Default)]
 struct Groups {
-    by_likeness: BTreeMap<String, Group>,
+    by_likeness: HashMap<String, Group>,
     bytes: usize,
 }
 
@@ -39,10 +40,14 @@ struct Group {
 }
 
 pub fn run(pods: Pods, matches: &ArgMatches) -> Result<(), Error> {
-    let name = matches.get_raw("name").into_iter().flatten();
-    let name = name.map(|it| it.to_string_lossy().into_owned());
-    let words = ["doctor", "--output=json", "--"].map(String::from);
-    let words = Vec::from_iter(words.into_iter().chain(name));
+    let mut words = vec!["doctor", "--output=json", "--"];
+    words.extend(
+        matches
+            .get_raw("name")
+            .into_iter()
+            .flatten()
+            .filter_map(OsStr::to_str),
+    );
     let (mut checks, mut lookups) = (Groups::default(), Groups::default());
     let (mut asked, mut failing, mut cut) = (0, 0, Vec::new());
     let mut left_out = pods.ask(&words, |pod, mut report: Report| {
@@ -71,7 +76,7 @@ pub fn run(pods: Pods, matches: &ArgMatches) -> Result<(), Error> {
             let report = json!({"ok": is_ok, "checks": list(&checks), "lookups": list(&lookups), "left_out": left_out});
             writeln!(out, "{report:#}")
         }
-        _ => write(&checks, &lookups, asked, out),
+        _ => write!(out, "{}", to_text(&checks, &lookups, asked)),
     })?;
     left_out.tell();
     match failing {
@@ -86,7 +91,7 @@ impl Groups {
     /// Whether there was room for all.
     fn add(&mut self, pod: &str, items: Vec<Value>, likeness: impl Fn(&Value) -> String) -> bool {
         let mut has_all = items.len() <= MAX_ITEMS_OF_A_POD;
-        let mut seen = BTreeMap::new();
+        let mut seen = HashMap::new();
         for (place, item) in items.into_iter().take(MAX_ITEMS_OF_A_POD).enumerate() {
             let likeness = likeness(&item);
             // One pod may have two findings of one cause.
@@ -113,10 +118,12 @@ impl Groups {
     }
 
     fn in_order(self) -> Vec<Group> {
-        let mut groups = Vec::from_iter(self.by_likeness.into_values());
-        groups.sort_by_key(|group| group.place);
-        groups.iter_mut().for_each(|group| group.pods[1..].sort());
+        let mut groups = Vec::from_iter(self.by_likeness);
+        groups.sort_unstable_by(|(a, one), (b, other)| (one.place, a).cmp(&(other.place, b)));
         groups
+            .iter_mut()
+            .for_each(|(_, group)| group.pods[1..].sort_unstable());
+        groups.into_iter().map(|(_, group)| group).collect()
     }
 }
 
@@ -131,55 +138,39 @@ impl Group {
     }
 
     /// Nothing is said of what holds in every pod.
-    fn write_pods(&self, asked: usize, out: &mut dyn Write) -> io::Result<()> {
+    fn pods_line(&self, asked: usize) -> String {
         match self.pods.len() {
-            count if count == asked => Ok(()),
-            count => writeln!(
-                out,
-                "{:18} {count} of {asked}: {}",
-                "      pods:",
-                some_of(&self.pods)
+            count if count == asked => String::new(),
+            count => detail_line(
+                "pods:",
+                &format!("{count} of {asked}: {}", some_of(&self.pods)),
             ),
         }
     }
 }
 
-fn write(checks: &[Group], lookups: &[Group], asked: usize, out: &mut dyn Write) -> io::Result<()> {
-    for group in checks {
-        let [status, check, message] =
-            ["status", "check", "message"].map(|it| word(&group.item[it]));
-        let status = if status == "fail" { "FAIL" } else { status };
-        writeln!(out, "{status:5} {check:12} {message}")?;
-        let mut title = "      fix:";
-        for line in strings(&group.item["fix"]).iter().take(FIX_LINES_SHOWN) {
-            writeln!(out, "{:18} {line}", std::mem::take(&mut title))?;
-        }
-        group.write_pods(asked, out)?;
+fn to_text(checks: &[Group], lookups: &[Group], asked: usize) -> String {
+    let mut text = String::new();
+    for group @ Group { item, .. } in checks {
+        let [status, check, message] = ["status", "check", "message"].map(|it| word(&item[it]));
+        let mut fix = strings(&item["fix"]);
+        fix.truncate(FIX_LINES_SHOWN);
+        text += &check_lines(status, check, message, &fix);
+        text += &group.pods_line(asked);
     }
-    for group in lookups {
-        let item = &group.item;
-        writeln!(out, "\n{} {}", word(&item["name"]), word(&item["type"]))?;
-        writeln!(
-            out,
-            "{:18} {}",
-            "      podnamed:",
-            answer(&item["podnamed"])
-        )?;
-        writeln!(
-            out,
-            "{:18} {}",
-            "      cluster DNS:",
-            answer(&item["cluster_dns"])
-        )?;
-        group.write_pods(asked, out)?;
+    for group @ Group { item, .. } in lookups {
+        text += &format!("\n{} {}\n", word(&item["name"]), word(&item["type"]));
+        text += &detail_line("podnamed:", &answer(&item["podnamed"]));
+        text += &detail_line("cluster DNS:", &answer(&item["cluster_dns"]));
+        text += &group.pods_line(asked);
     }
-    writeln!(out, "\nPods that replied: {asked}")
+    text + &format!("\nPods that replied: {asked}\n")
 }
 
 fn answer(reply: &Value) -> String {
     match &strings(&reply["records"])[..] {
         [] => word(&reply["status"]).into(),
-        records => some_of(records),
+        records => some_of(records).to_string(),
     }
 }
 

@@ -74,7 +74,7 @@ impl Kubectl {
         &self,
         pod: &str,
         flags: &[&str],
-        words: &[String],
+        words: &[&str],
     ) -> Result<Process, String> {
         let mut command = self.command(&["exec", &format!("pod/{pod}"), "--container=podnamed"]);
         command.args(flags).args(["--", "/podnamed"]).args(words);

@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::cli::error::Error;
+use crate::cli::Error;
+use crate::dns::zone::Sample;
 
-/// As many as the text names. JSON has them all.
-const NAMES_SHOWN: usize = 5;
+/// JSON has them all.
 const REASONS_SHOWN: usize = 20;
 
 #[derive(Default)]
@@ -78,11 +78,8 @@ impl Serialize for LeftOut {
 }
 
 /// The first few by name, and how many more there are.
-pub(super) fn some_of(all: &[impl AsRef<str>]) -> String {
+pub(super) fn some_of(all: &[impl AsRef<str>]) -> Sample {
     let mut names = Vec::from_iter(all.iter().map(AsRef::as_ref));
     names.sort_unstable();
-    match names.split_at_checked(NAMES_SHOWN) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
+    Sample::from_iter(names)
 }

@@ -19,8 +19,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::{kubectl::Kubectl, left_out::LeftOut, pod::Pod};
-use super::error::Error;
+use super::Error;
+use super::flags::option;
 use crate::config::Setting;
+use crate::inject::tree::list;
 
 /// Each takes a kubectl, which mostly waits.
 const AT_ONCE: usize = 32;
@@ -39,11 +41,10 @@ pub struct Pods {
 /// The flags that say where kubectl looks.
 #[rustfmt::skip]
 pub fn kubectl_flags() -> [Arg; 3] {
-    let flag = |name, value_name, help| Arg::new(name).long(name).value_name(value_name).help(help);
     [
-        flag("namespace", "NAME", "The pods' namespace [default: that of the context]").short('n'),
-        flag("context", "NAME", "The kubeconfig's context [default: the current one]"),
-        flag("kubeconfig", "FILE", "The kubeconfig [default: KUBECONFIG, then ~/.kube/config]"),
+        option("namespace", "NAME", "The pods' namespace [default: that of the context]").short('n'),
+        option("context", "NAME", "The kubeconfig's context [default: the current one]"),
+        option("kubeconfig", "FILE", "The kubeconfig [default: KUBECONFIG, then ~/.kube/config]"),
     ]
 }
 
@@ -55,14 +56,11 @@ pub fn with_pods(command: Command) -> Command {
     let is_for_one_server = |id: &&clap::Id| {
         Setting::named(id.as_str()).is_some() && flags.iter().all(|it| it.get_id() != *id)
     };
-    let pods = Arg::new("pods")
-        .long("pods")
-        .value_name("TARGET")
+    let help =
+        "Ask the sidecars of deploy/web, pod/web-0, a label selector such as app=web, or all";
+    let pods = option("pods", "TARGET", help)
         .conflicts_with_all(ids.iter().filter(is_for_one_server))
-        .help_heading(HEADING)
-        .help(
-            "Ask the sidecars of deploy/web, pod/web-0, a label selector such as app=web, or all",
-        );
+        .help_heading(HEADING);
     flags.into_iter().fold(command.arg(pods), |command, flag| {
         match ids.iter().find(|id| *id == flag.get_id()) {
             // Without --pods it stays the setting of that name.
@@ -103,10 +101,16 @@ impl Pods {
     }
 
     /// Runs a command that prints JSON in each pod, and hands over the replies as they come.
-    fn ask<T: DeserializeOwned>(
+    fn ask<T: DeserializeOwned>(self, words: &[&str], mut each: impl FnMut(&str, T)) -> LeftOut {
+        self.run(words, &mut |pod, json| {
+            untrusted::parse(json).map(|reply| each(pod, reply))
+        })
+    }
+
+    fn run(
         mut self,
-        words: &[String],
-        mut each: impl FnMut(&str, T),
+        words: &[&str],
+        each: &mut dyn FnMut(&str, &[u8]) -> Result<(), String>,
     ) -> LeftOut {
         let waiting = Mutex::new(self.names.iter());
         let next = || waiting.lock().next();
@@ -130,12 +134,11 @@ impl Pods {
             progress(&format!("Asked 0 of {} pods", self.names.len()));
             for ((pod, reply), count) in replies.into_iter().zip(1..) {
                 // doctor fails when a check does, and has a report all the same.
-                let parsed = reply.and_then(|(json, ending)| {
-                    untrusted::parse(&json).map_err(|why| ending.err().unwrap_or(why))
+                let taken = reply.and_then(|(json, ending)| {
+                    each(pod, &json).map_err(|why| ending.err().unwrap_or(why))
                 });
-                match parsed {
-                    Ok(reply) => each(pod, reply),
-                    Err(why) => self.left_out.fail(pod, &why),
+                if let Err(why) = taken {
+                    self.left_out.fail(pod, &why);
                 }
                 progress(&format!("Asked {count} of {} pods", self.names.len()));
             }
@@ -185,18 +188,16 @@ fn selector_of(selector: &Value) -> Option<String> {
         .as_object()?;
     let labels =
         (labels.iter()).filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
-    let rules = selector["matchExpressions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let rules = rules.filter_map(|rule| {
-        let (key, values) = (rule["key"].as_str()?, rule["values"].as_array());
-        let values = Vec::from_iter(values.into_iter().flatten().filter_map(Value::as_str));
-        Some(match rule["operator"].as_str()? {
-            "Exists" => key.into(),
-            "DoesNotExist" => format!("!{key}"),
-            set => format!("{key} {} ({})", set.to_lowercase(), values.join(",")),
-        })
-    });
+    let rules = list(selector, "/matchExpressions")
+        .iter()
+        .filter_map(|rule| {
+            let key = rule["key"].as_str()?;
+            let values = Vec::from_iter(list(rule, "/values").iter().filter_map(Value::as_str));
+            Some(match rule["operator"].as_str()? {
+                "Exists" => key.into(),
+                "DoesNotExist" => format!("!{key}"),
+                set => format!("{key} {} ({})", set.to_lowercase(), values.join(",")),
+            })
+        });
     Some(Vec::from_iter(labels.chain(rules)).join(",")).filter(|it| !it.is_empty())
 }

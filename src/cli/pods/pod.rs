@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::inject::tree::{list, text};
+
 pub struct Pod(pub Value);
 
 impl Pod {
@@ -14,16 +16,13 @@ impl Pod {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(
-            self.0["status"]["phase"].as_str(),
-            Some("Succeeded" | "Failed")
-        )
+        matches!(text(&self.0, "/status/phase"), Some("Succeeded" | "Failed"))
     }
 
     /// The kind and the name of what makes this pod. A Deployment stands for its ReplicaSets.
     pub fn workload(&self) -> (String, &str) {
         let metadata = &self.0["metadata"];
-        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let mut owners = list(metadata, "/ownerReferences").iter();
         let owner = owners.find(|it| it["controller"] == true && it["kind"] != "Node");
         let Some((kind, name)) = owner.and_then(|it| it["kind"].as_str().zip(it["name"].as_str()))
         else {
@@ -37,21 +36,21 @@ impl Pod {
     }
 
     pub fn sidecar_image(&self) -> Option<&str> {
-        self.podnamed_in("spec", ["initContainers", "containers"])?["image"].as_str()
+        self.podnamed_in(["/spec/initContainers", "/spec/containers"])["image"].as_str()
     }
 
     /// Why the sidecar that this pod has does not run.
     pub fn why_stopped(&self) -> Option<String> {
-        let status = self.podnamed_in("status", ["initContainerStatuses", "containerStatuses"]);
-        let state = &status.unwrap_or(&Value::Null)["state"];
-        let reason =
-            (state["waiting"]["reason"].as_str()).or(state["terminated"]["reason"].as_str());
+        let status =
+            self.podnamed_in(["/status/initContainerStatuses", "/status/containerStatuses"]);
+        let state = &status["state"];
+        let reason = text(state, "/waiting/reason").or(text(state, "/terminated/reason"));
         let reason = reason.unwrap_or("Pending");
         (state["running"].is_null()).then(|| format!("the sidecar is not running ({reason})"))
     }
 
-    fn podnamed_in(&self, part: &str, lists: [&str; 2]) -> Option<&Value> {
-        let lists = lists.map(|list| self.0[part][list].as_array());
-        (lists.into_iter().flatten().flatten()).find(|container| container["name"] == "podnamed")
+    fn podnamed_in(&self, lists: [&str; 2]) -> &Value {
+        let mut containers = lists.into_iter().flat_map(|at| list(&self.0, at));
+        (containers.find(|it| it["name"] == "podnamed")).unwrap_or(&Value::Null)
     }
 }

@@ -25,7 +25,6 @@ pub fn follow(
         pods.left_out.skip(&pod, &why);
     }
     pods.left_out.tell();
-    let words = ["tap", "--output=json", "--until-input-ends"].map(String::from);
     let conditions = [
         filter.name.map(|name| format!("--name={name}.")),
         filter.failures.then(|| "--failures".into()),
@@ -33,14 +32,13 @@ pub fn follow(
             .slower_than
             .map(|it| format!("--slower-than={}ms", it.as_millis())),
     ];
-    let words = Vec::from_iter(words.into_iter().chain(conditions.into_iter().flatten()));
+    let mut words = vec!["tap", "--output=json", "--until-input-ends"];
+    words.extend(conditions.iter().filter_map(Option::as_deref));
     // With no queue, a pod that floods waits its turn among the others.
     let (sender, events) = mpsc::sync_channel::<Event>(0);
     for pod in pods.names {
-        let (process, sender) = (
-            pods.kubectl.exec(&pod, &["--stdin"], &words),
-            sender.clone(),
-        );
+        let process = pods.kubectl.exec(&pod, &["--stdin"], &words);
+        let sender = sender.clone();
         thread::spawn(move || {
             let ending = process.and_then(|process| pass_on(process, &pod, &sender));
             _ = sender.send((pod, Err(ending.err().unwrap_or("it has ended".into()))));

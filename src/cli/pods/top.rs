@@ -1,7 +1,7 @@
 //! `top --pods`: the sum of the pods' tables.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::{LeftOut, Pods};
 use crate::dns::metrics::Source;
@@ -14,13 +14,13 @@ const ASKERS_KEPT: usize = 3;
 
 #[derive(Default)]
 struct Table {
-    rows: BTreeMap<String, Row>,
+    rows: HashMap<String, Row>,
     forgotten: u64,
 }
 
 pub fn sum(pods: Pods) -> (Summary, LeftOut) {
     let (mut names, mut clients) = (Table::default(), Table::default());
-    let words = ["top", "--output=json"].map(String::from);
+    let words = ["top", "--output=json"];
     let left_out = pods.ask(&words, |pod, mut summary: Summary| {
         for own in (summary.clients.iter_mut()).filter(|row| row.is_loopback()) {
             (own.name, own.address) = (pod.into(), None);
@@ -89,7 +89,7 @@ fn note_asker(sum: &mut Row, pod: &str, row: &Row) {
         failures: row.failures,
     });
     let rank = |it: &Asker| Reverse((it.failures, it.questions));
-    (askers.most).sort_by(|a, b| (rank(a), &a.pod).cmp(&(rank(b), &b.pod)));
+    (askers.most).sort_unstable_by(|a, b| (rank(a), &a.pod).cmp(&(rank(b), &b.pod)));
     askers.most.truncate(ASKERS_KEPT);
 }
 

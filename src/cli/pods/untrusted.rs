@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::cli::output::printable;
+use crate::config::input::printable;
 
 /// Room for the longest name with each of its bytes escaped.
 const MAX_CHARACTERS: usize = 1024;
@@ -18,7 +18,9 @@ pub fn text(text: &str) -> String {
 
 /// Reads JSON, and makes each of its strings [`text`].
 pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    let parsed = serde_json::from_slice(json).and_then(|it| serde_json::from_value(cleaned(it)));
+    // Through text again, since `from_value` would put a second reader of `T` into the binary.
+    let json = serde_json::from_slice(json).map(|it| cleaned(it).to_string());
+    let parsed = json.and_then(|json| serde_json::from_str(&json));
     parsed.map_err(|_| "its reply is not one that this version of podnamed knows".into())
 }
 

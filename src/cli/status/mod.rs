@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::{Value, json};
 
 use self::reasons::Webhook;
-use super::error::Error;
+use super::Error;
 use super::output::{Output, print};
 use super::pods::{Kubectl, Pod, kubectl_flags, untrusted};
 

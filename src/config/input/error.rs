@@ -1,4 +1,4 @@
-//! A file that cannot be used.
+//! Messages about what users and other programs bring.
 
 /// What is wrong with a file, and the fix. The caller names the file.
 #[derive(Debug, thiserror::Error)]
@@ -12,7 +12,7 @@ impl Error {
             .split_ascii_whitespace()
             .flat_map(|word| word.chars().chain([' ']));
         let start = String::from_iter(words.take(80));
-        let why = abridge(why).replace(char::is_control, "?");
+        let why = printable(&abridge(why));
         Self(format!(
             "line {number}, {:?}: {why}",
             start.trim_end_matches(' ')
@@ -30,4 +30,11 @@ pub fn abridge(message: &str) -> String {
     let start = &message[..message.floor_char_boundary(START)];
     let end = &message[message.ceil_char_boundary(message.len() - END)..];
     format!("{start}...{end}")
+}
+
+/// One line that cannot drive a terminal.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let line = text.replace(['\n', '\t'], " ");
+    line.replace(|c: char| c.is_control() || reorders(c), "\u{fffd}")
 }

@@ -9,7 +9,7 @@ mod yaml;
 
 pub use changes::ChangedFile;
 pub use documents::{Document, documents};
-pub use error::{Error, abridge};
+pub use error::{Error, abridge, printable};
 pub use json::count_values;
 pub use text::{MIB, decode, open, read, require_all_text, require_text};
 pub use yaml::{Dialect, events};

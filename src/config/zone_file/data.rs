@@ -99,15 +99,16 @@ fn value(field: Field, bytes: &[u8]) -> Result<Vec<u8>, String> {
 }
 
 fn types(words: &[Word]) -> Result<Vec<u8>, String> {
-    let mut windows = BTreeMap::<u8, Vec<u8>>::new();
+    let mut windows = vec![Vec::new(); 256];
     for word in words {
         let [window, bit] = number(&word.raw.to_ascii_uppercase())?.to_be_bytes();
-        let (bits, at) = (windows.entry(window).or_default(), usize::from(bit / 8));
+        let (bits, at) = (&mut windows[usize::from(window)], usize::from(bit / 8));
         bits.resize(bits.len().max(at + 1), 0);
         bits[at] |= 0x80 >> (bit % 8);
     }
+    let used = (0..=255).zip(windows).filter(|(_, bits)| !bits.is_empty());
     let window = |(number, bits): (u8, Vec<u8>)| [vec![number, bits.len() as u8], bits].concat();
-    Ok(windows.into_iter().flat_map(window).collect())
+    Ok(used.flat_map(window).collect())
 }
 
 /// A file has them in any order, and a message in the order of their keys (RFC 9460 §2.2).
@@ -136,7 +137,7 @@ fn parameters(words: &[Word]) -> Result<Vec<u8>, String> {
                 .collect::<Result<_, _>>()?,
         };
         if key == 0 {
-            items.sort();
+            items.sort_unstable();
         }
         if pairs.insert(key, items.concat()).is_some() {
             return Err(format!("{} is given twice", name.escape_ascii()));

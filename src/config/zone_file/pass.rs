@@ -1,6 +1,6 @@
 //! Follows a zone's directives, and gives each record its name and its TTL.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use hickory_proto::rr::{Name, RecordType};
@@ -38,12 +38,11 @@ pub(super) struct Pass<'a> {
 }
 
 /// What an entry takes from those before it in its own file.
-#[derive(Clone)]
 struct Place {
     origin: Option<Name>,
     owner: Option<Name>,
     /// The types that `owner` has been given in a row, each with its first TTL.
-    ttls: BTreeMap<u16, u32>,
+    ttls: HashMap<u16, u32>,
     depth: usize,
 }
 
@@ -70,7 +69,7 @@ impl<'a> Pass<'a> {
         let place = Place {
             origin,
             owner: None,
-            ttls: BTreeMap::new(),
+            ttls: HashMap::new(),
             depth: 0,
         };
         pass.file(path, text, place).map(|()| pass)
@@ -287,7 +286,7 @@ impl Place {
         Self {
             origin: self.origin.clone(),
             owner: self.owner.clone(),
-            ttls: BTreeMap::new(),
+            ttls: HashMap::new(),
             depth: self.depth + 1,
         }
     }

@@ -6,7 +6,7 @@ mod diagnostics;
 mod protocol;
 mod server;
 
-pub use client::{REFUSED, ask, follow, servers};
+pub use client::{REFUSED, ask, follow, parse, servers};
 pub use diagnostics::Diagnostics;
 pub use protocol::{Explanation, Request, Status, TapMessage, Watch};
 pub use server::{answer, bind, serve};

@@ -6,6 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::cluster::relay::RelayState;
 use crate::config::reachable;
@@ -15,7 +16,9 @@ use crate::server::listen::{Filter, Line};
 
 pub(super) const NAME_PREFIX: &str = "podnamed/";
 
-/// A reply is a `Result`, with a message for the user if it fails.
+/// With a message for the user if the request fails.
+pub type Reply = Result<Box<RawValue>, String>;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Gets a `Summary`.

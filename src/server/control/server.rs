@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::diagnostics::Diagnostics;
-use super::protocol::{Request, TapMessage, address};
+use super::protocol::{Reply, Request, TapMessage, address};
 use crate::dns::question::Client;
 use crate::dns::statistics::DOCTOR_PORT;
 use crate::server::listen::{DnsThread, ERROR_PAUSE, Filter, Tap};
@@ -53,7 +53,7 @@ pub async fn serve(listener: &UnixListener, dns: &DnsThread, diagnostics: &Rc<Di
             Err(error) => error.to_string(),
         };
         // A new socket has room for this, so it does not wait.
-        _ = timeout(TIMEOUT, send(&mut stream, &Err::<(), _>(refusal))).await;
+        _ = timeout(TIMEOUT, send(&mut stream, &Reply::Err(refusal))).await;
     }
 }
 
@@ -78,11 +78,7 @@ async fn respond(
 }
 
 /// The one reply to a request. Doctor calls this itself where no server runs.
-pub async fn answer(
-    request: Request,
-    dns: &DnsThread,
-    diagnostics: &Diagnostics,
-) -> Result<Box<RawValue>, String> {
+pub async fn answer(request: Request, dns: &DnsThread, diagnostics: &Diagnostics) -> Reply {
     let reply = match request {
         Request::Top => {
             let summary = timeout(TIMEOUT, dns.summary()).await.ok().flatten();
@@ -111,7 +107,7 @@ async fn tap(
 ) -> io::Result<()> {
     let (tap, mut lines, lost) = Tap::new(filter);
     dns.update_taps(Some(tap)).await;
-    send(&mut writer, &Ok::<_, ()>(())).await?;
+    send(&mut writer, &Reply::Ok(RawValue::NULL.to_owned())).await?;
     loop {
         let line = tokio::select! {
             Some(line) = lines.recv() => line,
@@ -124,7 +120,7 @@ async fn tap(
     }
 }
 
-async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+async fn send(writer: &mut (dyn AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     writer.write_all(&line).await
