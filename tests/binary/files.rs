@@ -280,10 +280,7 @@ fn a_number_may_have_any_form_that_yaml_has() {
         ("ttl: 010", "010"), ("max-endpoints: 0_10", "0_10"),
     ];
     for (line, value) in cases {
-        let file = folder.write(
-            "file",
-            &format!("demo: true\nupstream: 127.0.0.1:1\n{line}"),
-        );
+        let file = folder.write("file", format!("demo: true\nupstream: 127.0.0.1:1\n{line}"));
         let shown = output(&mut podnamed(&format!("check --config {file}")));
         let (key, _) = line.split_once(':').unwrap();
         assert!(

@@ -31,6 +31,9 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 2 << 20;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
+/// Given a pod's name and what it has printed.
+type TakeReply<'a> = dyn FnMut(&str, &[u8]) -> Result<(), String> + 'a;
+
 /// The pods that can be asked, and the others.
 pub struct Pods {
     kubectl: Kubectl,
@@ -107,11 +110,7 @@ impl Pods {
         })
     }
 
-    fn run(
-        mut self,
-        words: &[&str],
-        each: &mut dyn FnMut(&str, &[u8]) -> Result<(), String>,
-    ) -> LeftOut {
+    fn run(mut self, words: &[&str], each: &mut TakeReply) -> LeftOut {
         let waiting = Mutex::new(self.names.iter());
         let next = || waiting.lock().next();
         let (sender, replies) = mpsc::sync_channel(0);
