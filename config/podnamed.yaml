@@ -33,6 +33,7 @@ upstream: [10.96.0.10]
 
 # Pass the Services on to other podnameds. They name this port in `watch-from`, and need no Role.
 # relay: "[::]:9154"
+# relay-share: namespace
 # relay-memory: 256Mi
 
 # max-endpoints: 200000

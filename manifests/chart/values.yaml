@@ -14,12 +14,12 @@ imagePullSecrets: []
 commonLabels: {}
 commonAnnotations: {}
 
-# The shared tier: a Deployment that watches every namespace and serves the whole cluster. It comes with a Service and a
-# PodDisruptionBudget.
+# The shared tier: a Deployment that watches every namespace, and relays Services and settings to the sidecars. It comes
+# with a Service and a PodDisruptionBudget.
 shared:
   enabled: false
   replicas: 2
-  # The Service's address, which clients are given. Empty lets Kubernetes choose.
+  # An address for the Service, at which the tier then also answers DNS queries, from any pod and about every namespace.
   clusterIP: ""
   service:
     annotations: {}
@@ -27,7 +27,8 @@ shared:
     ipFamilyPolicy: PreferDualStack
     # Such as PreferClose, from Kubernetes 1.31.
     trafficDistribution: ""
-  # Passes Services on to sidecars that run with --watch-from, on port 9154. They need no credentials for that.
+  # Passes Services on to sidecars that run with --watch-from, on port 9154. Each gets its own namespace's, and those
+  # that are shared with it; `relay-share: all` under `settings` gives every Service to anyone.
   relay: true
   networkPolicy:
     enabled: false
@@ -83,7 +84,7 @@ injection:
   namespaceLabel: "true"
   # Names of Secrets to add to each injected pod, for the sidecar's image. They must exist in the pod's namespace.
   imagePullSecrets: []
-  # The defaults of every sidecar. A pod overrides one with the annotation podnamed/<key>.
+  # The first layer of every sidecar's settings. The annotations podnamed/<key> of a Namespace and a pod come on top.
   settings: {}
   # CPU and memory, in place of the amounts that suit each pod. A request below its limit makes a Guaranteed pod Burstable.
   resources: {}

@@ -156,7 +156,7 @@ async fn serve(
 
     if let Some(port) = relay_port {
         info!(address = %port.local_addr()?, "relay listening");
-        relay::serve(port, settings, publisher.clone(), metrics.clone());
+        relay::serve(port, settings, &cluster, metrics.clone());
     }
     let admin = Rc::new(Admin {
         metrics: metrics.clone(),
@@ -167,7 +167,7 @@ async fn serve(
     });
     let serving = admin.clone();
     spawn_local(async move { keep_running(async || serving.serve(&admin_port).await).await });
-    spawn_local(follow_files(
+    spawn_local(follow_changes(
         cluster,
         Reloader::new(raw.clone(), settings.clone()),
         admin.clone(),
@@ -298,23 +298,31 @@ fn serve_commands(admin: SocketAddr, dns: DnsThread, diagnostics: Rc<Diagnostics
     }
 }
 
-async fn follow_files(
+async fn follow_changes(
     mut cluster: Cluster,
     mut reloader: Reloader,
     admin: Rc<Admin>,
     diagnostics: Rc<Diagnostics>,
 ) {
-    let mut wakeups = Wakeups::default();
-    while cluster.file().is_some() || reloader.files().next().is_some() {
-        wakeups.next(reloader.files().chain(cluster.file())).await;
+    let (mut wakeups, publisher) = (Wakeups::default(), &admin.publisher);
+    loop {
+        let has_files = cluster.file().is_some() || reloader.files().next().is_some();
+        tokio::select! {
+            () = wakeups.next(reloader.files().chain(cluster.file())), if has_files => {}
+            () = publisher.settings_relayed.notified() => {}
+        }
         keep_running(async || cluster.poll_file().await).await;
         keep_running(async || {
-            if let Some(settings) = reloader.poll().await {
-                diagnostics.note_reload(settings);
+            let sent = publisher.relayed_settings.take();
+            let Some((settings, differs)) = reloader.poll(sent).await else {
+                return;
+            };
+            if differs {
                 admin.own_service.replace(OwnService::of(settings));
                 admin.dns.reload(settings).await;
             }
-            (admin.metrics.ignored_annotations).set(reloader.ignored_annotations() as i64);
+            diagnostics.note_reload(settings);
+            (admin.metrics.ignored_annotations).set(settings.ignored_annotations.len() as i64);
         })
         .await;
     }

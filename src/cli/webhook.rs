@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use futures_util::future::join_all;
 use hyper::StatusCode;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,6 +18,7 @@ use super::flags::{option, with_settings};
 use super::inject;
 use super::{Error, block_on};
 use crate::cluster::Access;
+use crate::cluster::api::mirror::Mirror;
 use crate::cluster::tasks::keep_running;
 use crate::config::{RawSettings, parse};
 use crate::inject::webhook::{Certificate, Server};
@@ -31,7 +33,7 @@ const PORT: u16 = 9443;
 /// The API server may go on calling a pod for a moment after it has left its Service.
 const DRAIN: Duration = Duration::from_secs(5);
 /// Until then its probe fails, so that an older replica, which has them, goes on answering.
-const WAIT_FOR_LIMIT_RANGES: Duration = Duration::from_secs(2);
+const WAIT_FOR_NAMESPACES: Duration = Duration::from_secs(2);
 const CONTAINER_FLAGS: [&str; 5] = [
     "image",
     "cpu-request",
@@ -80,7 +82,7 @@ pub(super) fn command() -> Command {
                     "Where the webhook serves /metrics; the variable PODNAMED_ADMIN is the sidecar's [default: [::]:9153]",
                 ),
                 "kubeconfig" => flag.help(
-                    "The kubeconfig with which the webhook reads LimitRanges [default: KUBECONFIG, then the pod's service account]",
+                    "The kubeconfig with which the webhook reads Namespaces and LimitRanges [default: KUBECONFIG, then the pod's service account]",
                 ),
                 key if CONTAINER_FLAGS.contains(&key) => flag,
                 _ => flag.hide(is_refused),
@@ -162,22 +164,22 @@ async fn serve(
     let admin_port = TcpListener::from_std(bind_tcp(admin, "--admin")?)?;
     info!(address = %listener.local_addr()?, "listening");
     info!(address = %admin_port.local_addr()?, "admin listening");
-    let follow_limit_ranges = async {
-        match &access {
-            Ok(access) => {
-                keep_running(async || server.limit_ranges.follow(&access.client, &metrics).await)
-                    .await
-            }
-            Err(_) => warn!(
-                "there are no credentials for the API server, so sidecars are not fitted to LimitRanges; \
-                 mount the pod's token, or pass --kubeconfig"
-            ),
-        }
-        server.limit_ranges.tried.notify_one();
-        std::future::pending().await
+    let mirrors = [&server.namespaces.all, &server.namespaces.limit_ranges];
+    let follow = async |mirror: &Mirror| match &access {
+        Ok(it) => keep_running(async || mirror.follow(&it.client, &metrics.cluster).await).await,
+        Err(_) => std::future::pending().await,
     };
     let reviews = async {
-        _ = timeout(WAIT_FOR_LIMIT_RANGES, server.limit_ranges.tried.notified()).await;
+        match &access {
+            Ok(_) => {
+                let tried = join_all(mirrors.map(|it| it.until(Mirror::has_tried)));
+                _ = timeout(WAIT_FOR_NAMESPACES, tried).await;
+            }
+            Err(_) => warn!(
+                "there are no credentials for the API server, so the webhook cannot read Namespaces \
+                 and LimitRanges; mount the pod's token, or pass --kubeconfig"
+            ),
+        }
         server.serve(&listener).await;
     };
     let shown = metrics.clone();
@@ -194,7 +196,7 @@ async fn serve(
     };
     tokio::select! {
         () = reviews => {}
-        () = follow_limit_ranges => {}
+        _ = join_all(mirrors.map(|it| follow(it))) => {}
         () = admin::serve(&admin_port, &metrics, page) => {}
         () = server.certificate.follow() => {}
         () = drain => {}

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tracing::warn;
 
 use super::schema::{
-    self, ENDPOINT_NAMES, EndpointSlice, MESH, PUBLISH_UNREADY, Service, ServiceSpec, Text,
+    self, ENDPOINT_NAMES, EndpointSlice, MESH, PUBLISH_UNREADY, SHARE, Service, ServiceSpec, Text,
     UNREADY_NAMES,
 };
 use crate::config::parse;
@@ -64,6 +64,7 @@ pub(super) fn service(
         unready_names: annotation(&id, UNREADY_NAMES, annotations.unready_names, parse::switch),
         endpoint_names: annotation(&id, ENDPOINT_NAMES, annotations.endpoint_names, str::parse)
             .or(is_mesh.then_some(EndpointNames::Pod)),
+        share: annotation(&id, SHARE, annotations.share, str::parse),
     };
     Ok(Update::Service(id, Some(Arc::new(spec))))
 }

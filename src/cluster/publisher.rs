@@ -15,6 +15,7 @@ use super::catalog::{Catalog, Event};
 use super::relay::RelayState;
 use crate::cluster::metrics::ClusterMetrics;
 use crate::config::Settings;
+use crate::config::layers::Layers;
 use crate::dns::zone::{Scope, SharedZone};
 
 pub struct Publisher {
@@ -24,6 +25,9 @@ pub struct Publisher {
     pub last_error: RefCell<Option<String>>,
     /// `None` without a relay, and until the first try at it has ended.
     pub relay_state: Cell<Option<RelayState>>,
+    /// The settings that a relay has sent, until the server takes them.
+    pub relayed_settings: RefCell<Layers>,
+    pub settings_relayed: Notify,
     catalog: RefCell<Catalog>,
     sync_changes: watch::Sender<()>,
     /// There is something new to save.
@@ -42,6 +46,8 @@ impl Publisher {
             metrics,
             last_error: RefCell::default(),
             relay_state: Cell::default(),
+            relayed_settings: RefCell::default(),
+            settings_relayed: Notify::new(),
             catalog: catalog.into(),
             sync_changes: watch::Sender::new(()),
             changed: Notify::new(),

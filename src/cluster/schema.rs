@@ -16,6 +16,7 @@ pub(super) const PUBLISH_UNREADY: &str = "podnamed/publish-unready";
 pub(super) const UNREADY_NAMES: &str = "podnamed/unready-names";
 pub(super) const ENDPOINT_NAMES: &str = "podnamed/endpoint-names";
 pub(super) const MESH: &str = "podnamed/mesh";
+pub const SHARE: &str = "podnamed/share";
 
 /// More than the API server takes in any list of an object.
 const MAX_ITEMS: usize = 100_000;
@@ -90,6 +91,8 @@ pub struct Annotations {
     pub endpoint_names: Option<Value>,
     #[serde(rename = "podnamed/mesh")]
     pub mesh: Option<Value>,
+    #[serde(rename = "podnamed/share")]
+    pub share: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]

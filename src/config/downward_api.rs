@@ -1,9 +1,8 @@
 //! The file in which the downward API gives a pod its annotations.
 
-use std::collections::BTreeMap;
-
 use super::annotations::ONLY;
 use super::error::Error;
+use super::layers::Values;
 use super::table::ANNOTATION_PREFIX;
 use crate::config::input::MIB;
 
@@ -14,8 +13,8 @@ pub(super) const MAX_ERRORS: usize = 20;
 
 /// The lines `name="value"` that the kubelet writes, and what is wrong with any others. One
 /// for the allow-list is never passed over.
-pub(super) fn parse(text: &str) -> Result<(BTreeMap<&str, String>, Vec<String>), Error> {
-    let (mut annotations, mut unreadable) = (BTreeMap::new(), Vec::new());
+pub(super) fn parse(text: &str) -> Result<(Values, Vec<String>), Error> {
+    let (mut annotations, mut unreadable) = (Values::new(), Vec::new());
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         let pair = line.split_once('=');
         let is_for_another_tool = pair.is_some() && !line.contains(ANNOTATION_PREFIX);
@@ -27,7 +26,7 @@ pub(super) fn parse(text: &str) -> Result<(BTreeMap<&str, String>, Vec<String>),
         let why = match pair.filter(|(name, _)| is_name(name)) {
             Some((name, _)) if annotations.contains_key(name) => "repeats a name; remove one",
             Some((name, value)) => {
-                annotations.insert(name, value);
+                annotations.insert(name.into(), value);
                 continue;
             }
             None => "is not as the downward API writes it, such as podnamed/ttl=\"30\"",

@@ -9,13 +9,15 @@ use clap::ArgMatches;
 
 use super::error::Error;
 use super::input::abridge;
-use super::table::{ANNOTATION_PREFIX, SETTINGS, Setting, Shape, VARIABLE_PREFIX};
+use super::layers::{Layer, Values};
+use super::relayed::Relayed;
+use super::table::{SETTINGS, Setting, Shape, VARIABLE_PREFIX};
 use super::{file, parse};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     Flag,
-    Annotation,
+    Layer(Layer),
     Variable,
     File(PathBuf),
     Default,
@@ -32,8 +34,10 @@ pub struct Value {
 #[derive(Clone, Debug, Default)]
 pub struct RawSettings {
     values: BTreeMap<&'static str, Value>,
-    /// The pod's own layer, for the settings that come in layers.
-    of_pod: BTreeMap<&'static str, Value>,
+    /// What the Namespace and the pod add to the settings that come in layers.
+    added: [BTreeMap<&'static str, Value>; 2],
+    /// What a relay has sent. `None` until the state folder has been read.
+    pub relayed: Option<Relayed>,
     /// Variables that begin with `PODNAMED_` but are not settings.
     pub unknown_variables: Vec<String>,
 }
@@ -108,43 +112,79 @@ impl RawSettings {
         Ok(self)
     }
 
-    /// Adds a pod's annotation to a setting that comes in layers. It replaces the value of any other,
+    /// Adds a layer's value to a setting that comes in layers. It replaces the value of any other,
     /// unless a flag has set that.
-    pub(super) fn annotate(
-        &mut self,
-        setting: &'static Setting,
-        items: Vec<String>,
-    ) -> Result<(), Error> {
-        if setting.has_layers {
-            let mut layer = Self::default();
-            layer.insert(setting, items, Origin::Annotation)?;
-            self.of_pod.append(&mut layer.values);
+    pub(super) fn lay_over(&mut self, layer: Layer, key: &str, text: &str) -> Result<(), Error> {
+        let Some(setting) = Setting::named(key) else {
             return Ok(());
+        };
+        let mut new = Self::default();
+        new.insert(setting, lines(setting, text), Origin::Layer(layer))?;
+        match (layer, setting.has_layers) {
+            (Layer::Namespace, true) => self.added[0].append(&mut new.values),
+            (Layer::Pod, true) => self.added[1].append(&mut new.values),
+            _ if self.get(key).is_some_and(|it| it.origin == Origin::Flag) => {}
+            _ => self.values.append(&mut new.values),
         }
-        (self.values).retain(|key, value| *key != setting.key || value.origin == Origin::Flag);
-        self.insert(setting, items, Origin::Annotation)
+        Ok(())
     }
 
-    /// These settings, and then those that the pod adds to them.
-    pub fn layers(&self) -> [Cow<'_, Self>; 2] {
-        let values = self.of_pod.clone();
-        [
-            Cow::Borrowed(self),
+    /// These settings, then those that the Namespace adds to them, and then the pod's.
+    pub fn layers(&self) -> [Cow<'_, Self>; 3] {
+        let [of_namespace, of_pod] = self.added.clone().map(|values| {
             Cow::Owned(Self {
                 values,
                 ..Self::default()
-            }),
-        ]
+            })
+        });
+        [Cow::Borrowed(self), of_namespace, of_pod]
+    }
+
+    /// Takes out those of these settings that variables have given.
+    pub(super) fn take_variables(&mut self, of: impl Fn(&Setting) -> bool) -> Values {
+        let taken = self.values.extract_if(.., |key, value| {
+            value.origin == Origin::Variable && Setting::named(key).is_some_and(&of)
+        });
+        (taken.map(|(key, value)| (key.into(), value.items.join(",")))).collect()
+    }
+
+    /// Each value that a user has chosen for a pod's look-ups, with where it came from.
+    pub fn choices(&self) -> Vec<(&'static Setting, String)> {
+        let mut choices = Vec::new();
+        for layer in self.layers() {
+            for (setting, value) in layer.iter() {
+                let is_given = !matches!(value.origin, Origin::Default | Origin::Derived(_));
+                if is_given
+                    && setting.why_not_an_annotation().is_none()
+                    && !setting.parts.is_empty()
+                {
+                    let (key, items) = (setting.key, abridge(&value.items.join(", ")));
+                    let (items, origin) = (items.escape_debug(), layer.origin(key));
+                    choices.push((setting, format!("{key}: {items} (from {origin})")));
+                }
+            }
+        }
+        choices
     }
 
     /// The items of a list in all layers, or the last value of another setting.
     pub fn in_all_layers(&self, key: &str) -> Option<Vec<String>> {
-        let values = [self.get(key), self.of_pod.get(key)].into_iter().flatten();
+        let values = self
+            .get(key)
+            .into_iter()
+            .chain(self.added.iter().filter_map(|it| it.get(key)));
         let items = values.map(|value| value.items.clone());
         items.reduce(|earlier, later| match Setting::named(key) {
             Some(setting) if setting.shape == Shape::List => [earlier, later].concat(),
             _ => later,
         })
+    }
+
+    pub fn with_relayed_of(&self, other: &Self) -> Self {
+        Self {
+            relayed: other.relayed.clone(),
+            ..self.clone()
+        }
     }
 
     /// Takes a setting out, and returns its items.
@@ -272,7 +312,7 @@ impl RawSettings {
             Setting::named(key),
         ) {
             (Some(Origin::Flag), _) => format!("the flag --{key}"),
-            (Some(Origin::Annotation), _) => format!("the annotation {}{key}", ANNOTATION_PREFIX),
+            (Some(Origin::Layer(layer)), _) => layer.place_of(key),
             (Some(Origin::Variable), Some(setting)) => {
                 format!("the variable {}", setting.variable())
             }
@@ -280,6 +320,17 @@ impl RawSettings {
             (Some(Origin::Derived(from)), _) => from.clone(),
             _ => "the default".into(),
         }
+    }
+}
+
+/// A list may have an item on each line, as in a block of YAML.
+fn lines(setting: &Setting, text: &str) -> Vec<String> {
+    match setting.shape {
+        Shape::List if !text.trim().is_empty() => (text.lines())
+            .filter(|line| !line.trim().is_empty())
+            .map(String::from)
+            .collect(),
+        _ => vec![text.into()],
     }
 }
 

@@ -1,11 +1,13 @@
-//! Reads the settings again when their files change.
+//! Reads the settings again when their files change, or a relay sends others.
 
 use std::path::{Path, PathBuf};
 
 use tracing::{info, warn};
 
 use super::error::Error;
+use super::layers::Layers;
 use super::raw::RawSettings;
+use super::relayed::Relayed;
 use super::settings::Settings;
 use super::table::{SETTINGS, Setting};
 use super::{file, hosts_file, parse};
@@ -17,6 +19,8 @@ pub struct Reloader {
     files: Vec<ChangedFile>,
     /// The files that were empty when `current` was read.
     blank: Vec<PathBuf>,
+    /// What the state folder has, as far as this process has written it.
+    saved: Option<Relayed>,
 }
 
 impl Reloader {
@@ -30,27 +34,28 @@ impl Reloader {
             current,
             files,
             blank,
+            saved: None,
         }
-    }
-
-    /// How many of the pod's annotations are wrong, as last read.
-    pub fn ignored_annotations(&self) -> usize {
-        self.current.ignored_annotations.len()
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(ChangedFile::path)
     }
 
-    /// The new settings, if any of those that reload has changed.
-    pub async fn poll(&mut self) -> Option<&Settings> {
+    /// The settings if they were read again, and whether any of those that reload has changed.
+    /// `sent` is what a relay has sent since the last call.
+    pub async fn poll(&mut self, sent: Layers) -> Option<(&Settings, bool)> {
+        let relayed = self.current.raw.relayed.get_or_insert_default();
+        let before = relayed.latest.clone();
+        relayed.latest.update(sent);
+        let has_news = relayed.latest != before;
         let mut changed = Vec::new();
         for file in &mut self.files {
             if file.changed().await {
                 changed.push(file.path().to_owned());
             }
         }
-        if changed.is_empty() {
+        if changed.is_empty() && !has_news {
             return None;
         }
         let mut new = self
@@ -104,14 +109,28 @@ impl Reloader {
             || new.resolver.routes != self.current.resolver.routes;
         self.blank.retain(|path| is_blank(path));
         self.current = new;
+        self.save();
         if differs {
             info!(files = ?changed, "reloaded the settings");
         }
-        differs.then_some(&self.current)
+        Some((&self.current, differs))
+    }
+
+    fn save(&mut self) {
+        let relayed = &self.current.raw.relayed;
+        if let Some((dir, new)) = self.current.state_dir.as_ref().zip(relayed.as_ref())
+            && new.latest != Layers::default()
+            && *relayed != self.saved
+        {
+            match new.save(dir) {
+                Ok(()) => self.saved = relayed.clone(),
+                Err(error) => warn!(%error, "cannot save the relay's settings for the next start"),
+            }
+        }
     }
 
     fn reread(&self) -> Result<Settings, Error> {
-        let new = Settings::new(self.flags_and_variables.clone())?;
+        let new = Settings::new(self.flags_and_variables.with_relayed_of(&self.current.raw))?;
         new.require_upstream()?;
         // A file is empty for a moment when it is written in place.
         // The kubelet swaps a link instead, and a pod may well lose its last annotation.

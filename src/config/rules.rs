@@ -35,22 +35,25 @@ pub(super) fn load(
         (rules.add_zone(zone)).map_err(|why| raw.refuse("zone-file", why))?;
     }
 
-    let [first, of_pod] = raw.layers();
-    let audits = first.required("audit", parse::switch)?;
-    let pod_audits = of_pod.optional("audit", parse::switch)?.unwrap_or(audits);
-    // A pod may enforce what it was given to try out, but not the other way round.
-    rules.add_layer(layer(&first, audits && pod_audits)?);
-    let lifting = rules.add_layer(layer(&of_pod, pod_audits)?);
+    let (layers, mut audits, mut lifting) = (raw.layers(), Vec::new(), Vec::new());
+    for raw in &layers {
+        let inherited = audits.last().copied().unwrap_or_default();
+        audits.push(raw.optional("audit", parse::switch)?.unwrap_or(inherited));
+    }
+    for (at, raw) in layers.iter().enumerate() {
+        // A later layer may enforce what it was given to try out, but not the other way round.
+        let is_audited = !audits[at..].contains(&false);
+        for (rule, pattern) in rules.add_layer(layer(raw, is_audited)?) {
+            lifting.push(format!(
+                "{pattern} in {} has no effect, since a later layer cannot make an exception to \
+                 the `block` or `only` that it was given; change those, or remove it",
+                raw.origin(rule.setting())
+            ));
+        }
+    }
 
     refuse_endless_chains(raw, &rules)?;
     refuse_hiding_the_cluster(raw, &rules, cluster_domain)?;
-    let lifting = lifting.into_iter().map(|(rule, pattern)| {
-        let key = rule.setting();
-        format!(
-            "{pattern} in the annotation podnamed/{key} has no effect, since a pod cannot make an \
-             exception to the `block` or `only` that it was given; change those, or remove it"
-        )
-    });
     let refused = rules.without_effect().map(|(rule, pattern)| {
         let (key, by) = match rule {
             Rule::Only => ("only", "`block`, or an earlier `only`,"),
@@ -58,7 +61,7 @@ pub(super) fn load(
         };
         format!("{pattern} in `{key}` has no effect, since {by} refuses it; remove one of the two")
     });
-    let mut without_effect = Vec::from_iter(lifting.chain(refused));
+    let mut without_effect = Vec::from_iter(lifting.into_iter().chain(refused));
     without_effect.sort_unstable();
     without_effect.truncate(MAX_WARNINGS);
     Ok(Loaded {

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::error::Error;
+use super::layers::{self, Values};
 use super::raw::{Origin, RawSettings};
+use super::relayed::Relayed;
 use super::resolv_conf::ResolvConf;
 use super::source::{self, Selection, Source};
 use super::zone_file::ZoneFiles;
-use super::{annotations, downward_api, listeners, parse, rules, upstreams, writable};
+use super::{downward_api, listeners, parse, rules, upstreams, writable};
 use crate::config::input;
 use crate::dns::resolver::{QueryLog, ResolverSettings};
 use crate::dns::zone::{Id, Location, ZoneSettings};
@@ -22,6 +24,10 @@ pub struct Settings {
     pub admin: SocketAddr,
     pub relay: Option<SocketAddr>,
     pub relay_memory: usize,
+    pub relay_shares_all: bool,
+    pub watch_token: Option<PathBuf>,
+    /// The ConfigMap with the chart's layer of settings.
+    pub live_settings: Option<Id>,
     /// The Service that sends queries to this pod.
     pub behind: Option<Id>,
     pub resolver: ResolverSettings,
@@ -41,22 +47,30 @@ pub struct Settings {
     pub memory_limit: Option<u64>,
     expected_namespace: Option<String>,
     pub log_json: bool,
-    /// What is wrong with each of the pod's annotations that was left out.
+    /// What is wrong with each value of a layer that was left out.
     pub ignored_annotations: Vec<String>,
 }
 
 impl Settings {
     /// Completes flags and variables with the annotations, the files and the defaults.
     pub fn new(raw: RawSettings) -> Result<Self, Error> {
-        let raw = with_file_and_defaults(raw)?;
-        let Some(path) = raw.optional("annotations", parse::path)? else {
-            return Self::check(raw);
-        };
-        let text = input::read(&path, downward_api::MAX_SIZE)
-            .map_err(|why| raw.refuse("annotations", why))?;
-        let (annotations, unreadable) = downward_api::parse(&text)?;
-        let annotations = annotations.iter().map(|(name, value)| (*name, &**value));
-        let mut settings = Self::with_annotations(raw, annotations)?;
+        let mut raw = with_file_and_defaults(raw)?;
+        let (mut of_pod, mut unreadable) = (Values::new(), Vec::new());
+        if let Some(path) = raw.optional("annotations", parse::path)? {
+            let text = input::read(&path, downward_api::MAX_SIZE)
+                .map_err(|why| raw.refuse("annotations", why))?;
+            (of_pod, unreadable) = downward_api::parse(&text)?;
+        }
+        let state_dir = raw.optional("state-dir", parse::path)?;
+        if let (Some(dir), Some(_), None) = (state_dir, raw.get("watch-from"), &raw.relayed) {
+            raw.relayed = Relayed::load(&dir).unwrap_or_else(|input::Error(why)| {
+                unreadable.push(format!(
+                    "cannot use the settings that the relay last sent: {why}"
+                ));
+                None
+            });
+        }
+        let mut settings = Self::with_annotations(raw, of_pod)?;
         settings.ignored_annotations.extend(unreadable);
         settings
             .ignored_annotations
@@ -66,16 +80,12 @@ impl Settings {
 
     /// A wrong annotation is left out, and listed in `ignored_annotations`. Only one for the
     /// allow-list is an error, since the pod could then resolve everything.
-    pub fn with_annotations<'a>(
-        raw: RawSettings,
-        annotations: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Result<Self, Error> {
-        let (settings, ignored_annotations) =
-            annotations::apply(raw.with_defaults(), annotations, Self::check)?;
-        Ok(Self {
-            ignored_annotations,
-            ..settings
-        })
+    pub fn with_annotations(raw: RawSettings, of_pod: Values) -> Result<Self, Error> {
+        let applied = layers::apply(raw, of_pod, Self::check)?;
+        let mut settings = applied.settings;
+        settings.raw.relayed.get_or_insert_default().last_good = applied.accepted;
+        settings.ignored_annotations = applied.ignored;
+        Ok(settings)
     }
 
     fn check(mut raw: RawSettings) -> Result<Self, Error> {
@@ -111,12 +121,18 @@ impl Settings {
                 "the pod would get from cluster DNS what `only` refuses; remove one of the two";
             return Err(raw.refuse("fallback-nameserver", why));
         }
+        let relay_shares_all = source::relay_shares_all(&mut raw, &source)?;
         let mesh = raw.list("mesh", str::parse)?;
         Ok(Self {
             admin: listeners::admin(&raw)?,
             relay: listeners::relay(&raw)?,
             relay_memory: (raw.required("relay-memory", parse::size)?.try_into())
                 .unwrap_or(usize::MAX),
+            relay_shares_all,
+            watch_token: raw.optional("watch-token", parse::path)?,
+            live_settings: raw.optional("live-settings", |text| {
+                (text.parse()).map_err(|_| "write a ConfigMap as NAMESPACE/NAME".into())
+            })?,
             behind: raw.optional("behind", str::parse)?,
             resolver: ResolverSettings {
                 rules: loaded.rules.into(),

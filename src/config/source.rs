@@ -71,6 +71,24 @@ pub(super) fn refuse_conflicts(raw: &RawSettings) -> Result<(), Error> {
     Ok(())
 }
 
+/// Only an API server can check a token.
+pub(super) fn relay_shares_all(raw: &mut RawSettings, source: &Source) -> Result<bool, Error> {
+    let can_check = matches!(source, Source::Cluster { .. });
+    if raw.get("relay").is_some() {
+        let default = if can_check { "namespace" } else { "all" };
+        raw.set_if_absent("relay-share", vec![default.into()], "the default");
+    }
+    match raw.optional("relay-share", |text| {
+        parse::either("namespace", "all", text)
+    })? {
+        Some(false) if !can_check => Err(raw.refuse(
+            "relay-share",
+            "without an API server, the relay cannot check tokens; watch a cluster, or remove it",
+        )),
+        given => Ok(given == Some(true)),
+    }
+}
+
 impl Source {
     pub(super) fn new(raw: &RawSettings) -> Result<Self, Error> {
         Ok(match raw.optional("objects", parse::path)? {

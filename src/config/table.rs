@@ -34,7 +34,7 @@ pub struct Setting {
     pub help: &'static str,
     /// Whether a running server takes a change.
     pub reloads: bool,
-    /// Whether a pod's annotation adds to the value, and does not replace it.
+    /// Whether an annotation adds to the value, and does not replace it.
     pub has_layers: bool,
     /// What the docs say after `help`, in Markdown.
     pub more: &'static str,
@@ -80,6 +80,7 @@ const PRIVATE_RANGES: &str = "127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.
 const OPENS_ACCESS: &str = "it decides who can reach podnamed";
 const CHOOSES_SOURCE: &str = "it decides whether podnamed needs credentials";
 const SET_BY_INJECT: &str = "it must suit the sidecar's container";
+const SET_BY_WEBHOOK: &str = "it carries the settings of an earlier layer";
 const NEEDS_MEMORY: &str = "the memory limit depends on it";
 
 #[rustfmt::skip]
@@ -120,8 +121,15 @@ pub static SETTINGS: &[Setting] = &[
         .not_an_annotation(CHOOSES_SOURCE).not_in_chart().more("The admin port then listens only on loopback."),
     single("watch-from", "HOST:PORT", "Get Services from a podnamed that runs with --relay, instead of from the API server; this needs no credentials")
         .not_an_annotation(CHOOSES_SOURCE).only_in(&[Node, Injection]).more("podnamed subscribes to each Service at that [relay](relay.md) when it is first looked up. The port defaults to 9154."),
+    single("watch-token", "FILE", "A service account's token with the audience podnamed, to show the relay of --watch-from; it is read for each connection").not_in_chart(),
+    single("live-settings", "NAMESPACE/NAME", "A ConfigMap of settings for sidecars; a relay watches it, and a sidecar of that relay takes its values in place of its own variables")
+        .not_an_annotation(SET_BY_WEBHOOK).not_in_chart().more("See [layers](#layers)."),
+    single("namespace-annotations", "JSON", "The annotations of the pod's Namespace, which hold until a relay has sent them")
+        .not_an_annotation(SET_BY_WEBHOOK).not_in_chart(),
     single("relay", "ADDR", "Act as a relay: on this address, pass the watched Services on to podnameds that run with --watch-from")
         .not_an_annotation(OPENS_ACCESS).not_in_chart().more("It serves the clients in `--allow`. The port defaults to 9154."),
+    single("relay-share", "namespace|all", "Whether a relay gives a sidecar only its own namespace's Services and those shared with it, or asks for no token and gives all [default: namespace; with --objects or --demo, all]")
+        .not_an_annotation(OPENS_ACCESS).only_in(&[Shared]).more("See [sharing](fleet.md#share-a-service)."),
     single("relay-memory", "SIZE", "The most memory that a relay may use for the podnameds that connect to it").or("256Mi")
         .not_an_annotation(NEEDS_MEMORY).only_in(&[Shared]).more("See [its limits](relay.md#limits)."),
     single("behind", "NAMESPACE/NAME", "The Service that sends queries to this pod; /readyz fails if that Service is also an upstream, since queries would loop")
@@ -222,6 +230,14 @@ impl Setting {
             true => Some("it names a file"),
             false => self.no_annotation,
         }
+    }
+
+    /// Whether a change in the chart reaches running sidecars. The webhook fits the upstreams to
+    /// each pod, and a wrong one would cut a sidecar off from its relay.
+    pub fn is_live(&self) -> bool {
+        self.parts.contains(&Injection)
+            && self.why_not_an_annotation().is_none()
+            && !["upstream", "prefer"].contains(&self.key)
     }
 
     pub fn named(key: &str) -> Option<&'static Self> {

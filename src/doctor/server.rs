@@ -128,7 +128,14 @@ fn adopt(admin: SocketAddr, status: &Status) -> Result<Settings, Error> {
         Settings::new(raw)
     };
     // The server has read these files, and explains its own names. A relay's name may be a host.
-    let unneeded = ["config", "annotations", "resolv-conf", "zone-file"];
+    let unneeded = [
+        "config",
+        "annotations",
+        "namespace-annotations",
+        "state-dir",
+        "resolv-conf",
+        "zone-file",
+    ];
     let may_be_broken = ["hosts-file", "host", "alias", "upstream-ca"];
     let mut settings =
         without(&unneeded).or_else(|_| without(&[&unneeded[..], &may_be_broken].concat()))?;

@@ -46,6 +46,13 @@ pub(super) fn why_unresolved(of: &Reading, selector: Option<&str>) -> Finding {
             "the relay does not watch {id}, or has dropped it, {FORWARDED}",
             "to get podnamed's records, widen the relay's --namespace, --service or --max-endpoints"
         ),
+        Standing::NotShared => finding!(
+            Fail,
+            "not-shared",
+            "{id} does not exist or is not shared with this pod's namespace, {FORWARDED}",
+            "to get podnamed's records, have its owner add this pod's namespace to the annotation \
+             podnamed/share, on the Service or on its Namespace"
+        ),
         Standing::Dropped => finding!(
             Fail,
             "max-endpoints",
@@ -61,7 +68,10 @@ pub(super) fn remarks(of: &Reading, selector: Option<&str>) -> Vec<Finding> {
         Standing::Loaded { remarks, .. } => {
             remarks.iter().map(|it| flaw(it, of, selector)).collect()
         }
-        Standing::NamespaceNotWatched | Standing::NotSelected | Standing::NotRelayed => {
+        Standing::NamespaceNotWatched
+        | Standing::NotSelected
+        | Standing::NotRelayed
+        | Standing::NotShared => {
             vec![why_unresolved(of, None).with(Status::Note)]
         }
         _ => Vec::new(),

@@ -136,7 +136,8 @@ fn settings_in_effect(status: &control::Status) -> impl Iterator<Item = Finding>
         )),
     };
     let origin = finding!(Ok, "taken from `podnamed serve`, process {process}");
-    [origin].into_iter().chain(trouble)
+    let values = status.origins.iter().map(|it| finding!(Ok, "{it}"));
+    [origin].into_iter().chain(values).chain(trouble)
 }
 
 fn own_settings(absence: &Absence, has_sidecar: bool) -> Finding {
@@ -163,7 +164,7 @@ fn own_settings(absence: &Absence, has_sidecar: bool) -> Finding {
 }
 
 fn ignored_annotation(why: &str) -> Finding {
-    let fix = "correct it in the workload's pod template; podnamed runs without it";
+    let fix = "correct it where it is set; until then podnamed runs without the change";
     finding!(Warn, "ignored-annotation", "{why}", "{fix}")
 }
 
@@ -312,6 +313,12 @@ fn relay(settings: &Settings, watch: &Watch) -> Option<Finding> {
             "{address} refuses this pod",
             "add this pod's range to the relay's --allow"
         ),
+        Some(RelayState::WantsToken) => finding!(
+            Fail,
+            "relay-wants-token",
+            "{address} refuses this pod: {error}",
+            "give the sidecar a projected token with the audience podnamed, as `podnamed inject` does"
+        ),
         Some(RelayState::NoRelay) => finding!(
             Fail,
             "not-a-relay",
@@ -321,7 +328,7 @@ fn relay(settings: &Settings, watch: &Watch) -> Option<Finding> {
         Some(RelayState::NotWatching) => finding!(
             Fail,
             "relay-watch-down",
-            "{address} answers, but its own watch of the API server is down",
+            "{address} answers, but it cannot reach the API server",
             "run doctor in one of the relay's pods"
         ),
     })

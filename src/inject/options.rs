@@ -6,7 +6,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::resources::Resources;
+use crate::cluster::schema::SHARE;
 use crate::config::input::{self, MIB};
+use crate::config::layers::Values;
 use crate::config::{
     ANNOTATION_PREFIX, Error, RawSettings, SETTINGS, Settings, Source, annotations, parse,
     reachable,
@@ -23,6 +25,8 @@ pub const NOT_FOR_SIDECARS: &[(&str, &str)] = &[
     ("resolv-conf", "the sidecar reads the pod's own; use --upstream and --search"),
     ("state-dir", "inject gives the sidecar a state folder; remove it"),
     ("write-resolv-conf", "inject chooses that file; remove it"),
+    ("watch-token", "inject gives the sidecar a token; remove it"),
+    ("namespace-annotations", "the webhook and the relay supply them; annotate the Namespace"),
     ("supervise", "the sidecar always runs with it; remove it"),
     ("memory-limit", "the sidecar reads its container's limit; use the flag --memory-limit"),
     ("expect-namespace", "inject sets it where the wiring needs it; use -n"),
@@ -41,6 +45,8 @@ const READ_HERE: [&str; 3] = ["config", "kubeconfig", "upstream-ca"];
 pub(super) fn is_for_sidecars(key: &str) -> bool {
     !READ_HERE.contains(&key) && NOT_FOR_SIDECARS.iter().all(|(refused, _)| *refused != key)
 }
+
+pub(super) const NAMESPACE_ANNOTATIONS: &str = "PODNAMED_NAMESPACE_ANNOTATIONS";
 
 /// They travel in an annotation, and all of a pod's together may have 256 KiB.
 const MAX_CERTIFICATE_BYTES: usize = 64 << 10;
@@ -207,7 +213,7 @@ impl Options {
     /// The options for one pod. Its annotations stay annotations, which the sidecar reads itself,
     /// but its resources, its grants and its `dnsConfig` must suit them.
     pub(super) fn annotated(&self, annotations: &Value) -> Result<Self, String> {
-        let mut own = Vec::new();
+        let mut own = Values::new();
         for (name, value) in annotations.as_object().into_iter().flatten() {
             match (name.strip_prefix(ANNOTATION_PREFIX), value.as_str()) {
                 (None, _) => {}
@@ -218,7 +224,7 @@ impl Options {
                     ));
                 }
                 (Some(key), _) if annotations::RESERVED.contains(&key) => {}
-                (_, Some(value)) => own.push((name.as_str(), value)),
+                (_, Some(value)) => _ = own.insert(name.clone(), value.into()),
             }
         }
         let mut options = self.clone();
@@ -228,17 +234,38 @@ impl Options {
         }
         let settings =
             Settings::with_annotations(self.raw.clone(), own).map_err(|error| error.0)?;
-        if let Some(why) = settings.ignored_annotations.first() {
-            return Err(why.clone());
+        let mut wrong = settings.ignored_annotations.iter();
+        match wrong.find(|why| !self.ineffective_settings.contains(why)) {
+            Some(why) => Err(why.clone()),
+            None => Ok(options.suiting(&settings)),
         }
-        Ok(Self {
+    }
+
+    /// The options for the pods of a Namespace with these annotations. A pod starts without a wrong
+    /// one, as the running pods do, unless that is the allow-list.
+    pub fn in_namespace(&self, mut annotations: Values) -> Result<Self, String> {
+        let mut options = self.clone();
+        annotations.retain(|name, _| name.starts_with(ANNOTATION_PREFIX) && name != SHARE);
+        if annotations.is_empty() {
+            return Ok(options);
+        }
+        let json = serde_json::json!(annotations).to_string();
+        (options.raw).set_if_absent("namespace-annotations", vec![json.clone()], "the Namespace");
+        options.variables.push((NAMESPACE_ANNOTATIONS.into(), json));
+        let settings = Settings::with_annotations(options.raw.clone(), Values::new());
+        Ok(options.suiting(&settings.map_err(|error| error.0)?))
+    }
+
+    fn suiting(self, settings: &Settings) -> Self {
+        let ignored = settings.ignored_annotations.iter().cloned();
+        Self {
             fallback_nameserver: settings.fallback_nameserver,
             has_allow_list: settings.resolver.rules.has_allow_list(),
-            cluster_domain: cluster_domain(&settings),
-            watch: Watch::of(&settings),
-            ineffective_settings: settings.without_effect().collect(),
-            ..options
-        })
+            cluster_domain: cluster_domain(settings),
+            watch: Watch::of(settings),
+            ineffective_settings: ignored.chain(settings.without_effect()).collect(),
+            ..self
+        }
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&str> {

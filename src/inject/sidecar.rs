@@ -6,6 +6,7 @@ use super::dns_config::Forwarding;
 use super::options::{FILES_DIR, Options, Watch, Wiring};
 use super::tree::{get, list, text};
 use super::undo;
+use crate::cluster::relay::protocol::AUDIENCE;
 use crate::config::{ANNOTATION_PREFIX, Setting, parse};
 
 pub(super) const NAME: &str = "podnamed";
@@ -31,6 +32,9 @@ const ANNOTATIONS_DIR: &str = "/etc/podnamed";
 const CERTIFICATES_FILE: &str = "upstream-ca.pem";
 const STATE_DIR: &str = "/var/lib/podnamed";
 const TOKEN_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const RELAY_TOKEN_DIR: &str = "/var/run/secrets/podnamed";
+/// Each renewal costs the API server a request from the kubelet, and a review from the relay.
+const RELAY_TOKEN_SECONDS: u32 = 24 * 3600;
 
 /// Where the pod runs, by the downward API. The label is there from Kubernetes 1.35, and else empty.
 const LOCATION: [(&str, &str); 2] = [
@@ -69,8 +73,12 @@ pub(super) fn container(
     if options.config_map.is_some() {
         mounts.push(json!({"name": FILES_VOLUME, "mountPath": FILES_DIR, "readOnly": true}));
     }
-    if options.watch.needs_api_server() {
-        mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": TOKEN_DIR, "readOnly": true}));
+    if options.watch != Watch::Nothing {
+        let dir = match options.watch.needs_api_server() {
+            true => TOKEN_DIR,
+            false => RELAY_TOKEN_DIR,
+        };
+        mounts.push(json!({"name": TOKEN_VOLUME, "mountPath": dir, "readOnly": true}));
     }
     json!({
         "name": NAME,
@@ -158,6 +166,9 @@ fn env(options: &Options, forwarding: &Forwarding) -> Value {
             variables.push(("PODNAMED_MAX_ENDPOINTS", MAX_ENDPOINTS.to_string()));
         }
     }
+    if let Watch::Relay(_) = options.watch {
+        variables.push(("PODNAMED_WATCH_TOKEN", format!("{RELAY_TOKEN_DIR}/token")));
+    }
     if options.wiring == Wiring::Mount {
         variables.push((
             "PODNAMED_WRITE_RESOLV_CONF",
@@ -238,11 +249,17 @@ pub(super) fn needed_memory(max_endpoints: Option<usize>, cache_size: usize) -> 
 /// withhold the pod's.
 pub(super) fn volumes(options: &Options) -> impl Iterator<Item = Value> {
     let file = |path: &str, field: &str| json!({"path": path, "fieldRef": {"apiVersion": "v1", "fieldPath": field}});
-    let token = json!({"name": TOKEN_VOLUME, "projected": {"sources": [
-        {"serviceAccountToken": {"path": "token"}},
-        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
-        {"downwardAPI": {"items": [file("namespace", "metadata.namespace")]}},
-    ]}});
+    let sources = match options.watch.needs_api_server() {
+        true => json!([
+            {"serviceAccountToken": {"path": "token"}},
+            {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+            {"downwardAPI": {"items": [file("namespace", "metadata.namespace")]}},
+        ]),
+        false => json!([
+            {"serviceAccountToken": {"path": "token", "audience": AUDIENCE, "expirationSeconds": RELAY_TOKEN_SECONDS}},
+        ]),
+    };
+    let token = json!({"name": TOKEN_VOLUME, "projected": {"sources": sources}});
     let state = json!({"name": STATE_VOLUME, "emptyDir": {}});
     let mut files = vec![file("annotations", "metadata.annotations")];
     if options.certificates.is_some() {
@@ -257,7 +274,7 @@ pub(super) fn volumes(options: &Options) -> impl Iterator<Item = Value> {
     (needs_state(options).then_some(state).into_iter())
         .chain([annotations])
         .chain(config_map)
-        .chain(options.watch.needs_api_server().then_some(token))
+        .chain((options.watch != Watch::Nothing).then_some(token))
 }
 
 /// What gives another container the resolv.conf that the sidecar writes. The kubelet's belongs to

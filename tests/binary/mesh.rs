@@ -42,13 +42,13 @@ fn the_annotation_passes_through_the_relay_and_the_state_file() {
     let api = Api::new(&service("web", json!({"podnamed/mesh": "true"})));
     let (relay, folder) = (Relay::watching(&api, ""), Folder::new());
     let upstream = Upstream::failing(ResponseCode::NXDomain);
-    let (relay_address, state) = (relay.address, folder.path(""));
-    let options = format!("--watch-from {relay_address} --sync-timeout never --state-dir {state}");
+    let (from, state) = (relay.options("shop"), folder.path(""));
+    let options = format!("{from} --sync-timeout never --state-dir {state}");
     let mut sidecar = Server::start(&upstream, &options);
     assert_eq!(targets(&sidecar, "web"), AS_A_MESH);
     sidecar.terminate();
     assert_eq!(sidecar.exit_status(), Some(0));
-    drop(relay);
+    drop(relay.server);
     assert_eq!(
         targets(&Server::start(&upstream, &options), "web"),
         AS_A_MESH

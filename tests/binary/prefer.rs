@@ -83,10 +83,7 @@ fn with_the_watch_down_a_new_pod_resolves_and_an_unready_one_is_not_lost() {
 fn an_srv_query_waits_for_a_dead_relay_no_longer_than_sync_timeout() {
     let (api, upstream) = (cluster(), Upstream::new(|asked| Some(asked.service())));
     let relay = Relay::watching(&api, "");
-    let options = format!(
-        "--watch-from {} --sync-timeout 1s --prefer local",
-        relay.address
-    );
+    let options = format!("{} --sync-timeout 1s --prefer local", relay.options("shop"));
     let sidecar = Server::start(&upstream, &options);
     eventually("0 100 80 api.shop~", || sidecar.ask("api.shop~ SRV"));
     drop(relay);

@@ -10,18 +10,15 @@ fn upstream() -> Upstream {
     Upstream::giving("192.0.2.1")
 }
 
-fn in_namespace(namespace: &str, mut object: Value) -> Value {
-    object["metadata"]["namespace"] = namespace.into();
-    object
-}
-
 #[test]
 fn a_sidecar_follows_any_namespace_by_its_own_settings_and_asks_the_api_server_nothing() {
     let mut pods = in_namespace("cache", slice("redis", &["10.1.0.7", "10.1.0.8"]));
     pods["endpoints"][1]["conditions"] = json!({"ready": false});
     let api = Api::new(&[in_namespace("cache", headless("redis")), pods]);
     let (upstream, relay) = (upstream(), Relay::watching(&api, ""));
-    let requests = api.requests().len();
+    let for_records = |it: &&Request| ["Service", "EndpointSlice"].contains(&it.kind());
+    let count_requests = || api.requests().iter().filter(for_records).count();
+    let requests = count_requests();
     let sidecar = relay.sidecar(&upstream, "--publish-unready cache/redis");
     assert_eq!(sidecar.metric("services "), 0.0);
     assert_eq!(
@@ -34,10 +31,7 @@ fn a_sidecar_follows_any_namespace_by_its_own_settings_and_asks_the_api_server_n
         sidecar.ask("9.0.1.10.in-addr.arpa. PTR"),
         "pod-10-1-0-9.redis.cache~"
     );
-    assert_eq!(
-        (upstream.asked().len(), api.requests().len()),
-        (0, requests)
-    );
+    assert_eq!((upstream.asked().len(), count_requests()), (0, requests));
     assert_eq!(
         ["watch_up", "subscriptions"].map(|it| sidecar.metric(it)),
         [1.0, 1.0]
@@ -222,8 +216,9 @@ fn the_relays_name_is_resolved_by_the_upstream() {
         "relay.corp.test",
     ] {
         let options = format!(
-            "--watch-from {name}:{} --sync-timeout never",
-            relay.address.port()
+            "--watch-from {name}:{} --sync-timeout never {}",
+            relay.address.port(),
+            relay.token_option("shop")
         );
         let sidecar = Server::start(&upstream, &options);
         assert_eq!(sidecar.ask("web.shop~ SRV"), "0 100 80 10-1-0-1.web.shop~");
@@ -255,13 +250,15 @@ fn the_records_outlast_the_relay_and_a_restart_and_then_catch_up() {
     let (address, state) = (relay.address, format!("--state-dir {}", folder.path("")));
     let mut sidecar = relay.sidecar(&upstream, &state);
     assert_eq!(sidecar.ask("web.shop~ SRV"), SRV);
-    drop(relay);
+    drop(relay.server);
     eventually(0.0, || sidecar.metric("watch_up"));
     assert_eq!(sidecar.ask("web.shop~ SRV"), SRV);
     sidecar.terminate();
     assert_eq!(sidecar.exit_status(), Some(0));
 
-    let options = format!("--watch-from {address} --endpoint-names pod {state}");
+    let token = folder.write("token", token_of("shop"));
+    let options =
+        format!("--watch-from {address} --watch-token {token} --endpoint-names pod {state}");
     let sidecar = Server::start(&upstream, &options);
     assert_eq!(sidecar.ask("web.shop~ SRV"), SRV);
     api.delete(slice("web", &["10.1.0.1"]));
@@ -371,6 +368,10 @@ fn settings_that_make_no_sense_with_a_relay_are_refused() {
         ("--watch-from relay.dns --relay 127.0.0.1", "knows only"),
         ("--no-watch --relay 127.0.0.1", "knows no Services"),
         ("--demo --relay 127.0.0.1:9153", "another port"),
+        (
+            "--demo --relay 127.0.0.1 --relay-share namespace",
+            "cannot check tokens",
+        ),
         ("--watch-from http://relay.dns", "HOST:PORT"),
         ("--watch-from relay.dns:0", "HOST:PORT"),
         ("--watch-from 10.0.0.300", "HOST:PORT"),

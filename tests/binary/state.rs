@@ -140,6 +140,19 @@ fn past_max_stale_the_state_only_fills_in_for_the_upstream() {
 }
 
 #[test]
+fn a_file_that_is_dated_far_ahead_does_not_count_as_new() {
+    for (seconds_ahead, counts) in [(365 * 86_400, false), (60, true)] {
+        let (api, folder, option) = saved();
+        let file = fs::File::open(folder.path("state/objects.json")).unwrap();
+        file.set_modified(SystemTime::now() + Duration::from_secs(seconds_ahead))
+            .unwrap();
+        let upstream = Upstream::new(|asked| Some(asked.service()));
+        let server = api.serve(&upstream, &format!("{option} --sync-timeout 0"));
+        assert_eq!(server.ask("web.shop~ SRV").contains(SRV), counts);
+    }
+}
+
+#[test]
 fn a_damaged_or_foreign_file_is_ignored_with_a_warning() {
     let (api, folder, option) = saved();
     let other_server = Api::new(&[]);

@@ -377,7 +377,7 @@ fn cpu_request(webhook: &Webhook, namespace: &str) -> Value {
 
 #[test]
 fn the_sidecar_follows_its_namespaces_limit_ranges_and_outlasts_the_api_server() {
-    let api = Api::new(&[limit_range("50m")]);
+    let api = Api::new(&[limit_range("50m"), namespace("shop", json!({}))]);
     api.go_down();
     let webhook = Webhook::start(&api.option());
     let unfitted = cpu_request(&webhook, "shop");
@@ -400,6 +400,78 @@ fn the_sidecar_follows_its_namespaces_limit_ranges_and_outlasts_the_api_server()
     api.go_down();
     eventually(0.0, || webhook.server.metric("watch_up"));
     assert_eq!(cpu_request(&webhook, "shop"), "70m");
+}
+
+#[test]
+fn a_pod_starts_with_a_copy_of_its_namespaces_annotations() {
+    let annotated = |name, value: &str| namespace(name, json!({format!("podnamed/{name}"): value}));
+    let api = Api::new(&[
+        namespace(
+            "shop",
+            json!({"podnamed/block": "$(A).test", "podnamed/ttl": "9", "podnamed/share": "a", "team": "x"}),
+        ),
+        annotated("only", "a.test"),
+        annotated("onyl", "a.test"),
+        annotated("block", &"a.test,".repeat(20_000)),
+        namespace("wrong", json!({"podnamed/only": "a..test"})),
+    ]);
+    let webhook = Webhook::start(&format!("--watch-from tier.test {}", api.option()));
+    let response = webhook.review("/required", "shop", pod("", "", ""));
+    let variables = response["pod"]["spec"]["initContainers"][0]["env"]
+        .as_array()
+        .unwrap();
+    let copy = variables
+        .iter()
+        .find(|it| it["name"] == "PODNAMED_NAMESPACE_ANNOTATIONS");
+    assert_eq!(
+        copy.unwrap()["value"],
+        r#"{"podnamed/block":"$$(A).test","podnamed/ttl":"9"}"#
+    );
+    let warnings = response["warnings"].to_string();
+    assert!(
+        warnings.contains("the Namespace's annotation podnamed/block"),
+        "{warnings}"
+    );
+
+    let refusal = |path, namespace, pod| {
+        let response = webhook.review(path, namespace, pod);
+        response["status"]["message"]
+            .as_str()
+            .unwrap_or("none")
+            .to_owned()
+    };
+    let (plain, opts_out) = (pod("", "", ""), pod("podnamed/inject: 'false'", "", ""));
+    let injected = webhook.review("/labelled", "only", plain.clone())["pod"].take();
+    for (path, namespace, pod, words) in [
+        ("/labelled", "only", &injected, "none"),
+        ("/labelled", "only", &response["pod"], "another list"),
+        ("/labelled", "only", &opts_out, "it opts out"),
+        (
+            "/labelled",
+            "only",
+            &pod("", "", "hostNetwork: true"),
+            "hostNetwork",
+        ),
+        ("/labelled", "shop", &opts_out, "none"),
+        ("/labelled", "onyl", &plain, "did you mean podnamed/only"),
+        (
+            "/labelled",
+            "wrong",
+            &plain,
+            "Namespace's annotation podnamed/only",
+        ),
+        ("/labelled", "block", &plain, "too large"),
+        ("/labelled", "unknown", &plain, "none"),
+        ("/required", "unknown", &plain, "cannot read"),
+    ] {
+        let said = refusal(path, namespace, pod.clone());
+        assert!(said.contains(words), "{namespace}: {said}");
+    }
+    api.go_down();
+    eventually(true, || {
+        refusal("/required", "shop", plain.clone()).contains("cannot read")
+    });
+    assert!(refusal("/labelled", "only", opts_out).contains("it opts out"));
 }
 
 pub fn metrics_after_a_review() -> String {

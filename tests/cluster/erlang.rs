@@ -29,11 +29,22 @@ pub fn deployment(ns: &Namespace) -> Manifest {
 /// The same behind a relay, with no token.
 pub fn behind_relay(ns: &Namespace, relay: &str) -> Manifest {
     let state = "- {name: PODNAMED_STATE_DIR";
-    let follow = format!("- {{name: PODNAMED_WATCH_FROM, value: '{relay}'}}\n            {state}");
-    (deployment(ns).edit(state, &follow)).edit(
-        "serviceAccountName: mesh",
-        "automountServiceAccountToken: false",
-    )
+    let follow = format!(
+        "- {{name: PODNAMED_WATCH_FROM, value: '{relay}'}}
+            - {{name: PODNAMED_WATCH_TOKEN, value: /token/token}}
+            {state}"
+    );
+    let token = "volumes:
+        - {name: token, projected: {sources: [serviceAccountToken: {path: token, audience: podnamed}]}}";
+    let state_mount = "- {name: podnamed, mountPath";
+    let mount = format!("- {{name: token, mountPath: /token}}\n            {state_mount}");
+    (deployment(ns).edit(state, &follow))
+        .edit(
+            "serviceAccountName: mesh",
+            "automountServiceAccountToken: false",
+        )
+        .edit("volumes:", token)
+        .edit(state_mount, &mount)
 }
 
 fn node_name(pod: &Pod) -> String {

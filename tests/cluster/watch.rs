@@ -18,7 +18,9 @@ fn after_an_outage_that_restores_etcd_the_records_are_those_of_the_backup() {
         .stdin(&String::from_iter((0..200).map(filler)))
         .run();
     let port = format!("{}:9154", unused_loopback_address());
-    let relay = Server::start(&format!("--namespace {ns} --relay {port}"));
+    let relay = Server::start(&format!(
+        "--namespace {ns} --relay {port} --relay-share all"
+    ));
     let sidecar = Server::start(&format!("--watch-from {port}"));
     // With a new Service both watches are ahead, so the API server refuses neither.
     ns.publish("later", &["192.0.2.3"]);

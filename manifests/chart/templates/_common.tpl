@@ -52,8 +52,12 @@ name: {{ .name }}
 {{- define "podnamed.env" -}}
 {{- range $key, $value := . }}
 - name: PODNAMED_{{ $key | upper | replace "-" "_" }}
-  value: {{ kindIs "slice" $value | ternary (join "," $value) (include "podnamed.text" $value) | quote }}
+  value: {{ include "podnamed.setting" $value }}
 {{- end }}
+{{- end }}
+
+{{- define "podnamed.setting" -}}
+{{ kindIs "slice" . | ternary (join "," .) (include "podnamed.text" .) | quote }}
 {{- end }}
 
 {{/* Printed plainly, a million would come out as 1e+06. */}}

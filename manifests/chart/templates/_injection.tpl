@@ -40,9 +40,17 @@
 {{- end }}
 {{- end }}
 
+{{/* The ConfigMap from which that relay passes injection.settings on to running sidecars. */}}
+{{- define "podnamed.injection.configMap" -}}
+{{- if and .Values.injection.enabled (include "podnamed.injection.relay" .) -}}
+{{ include "podnamed.name" . | trunc 54 | trimSuffix "-" }}-sidecars
+{{- end }}
+{{- end }}
+
 {{/*
 The webhook's entries. Each has what it needs of the namespace's label podnamed/inject, and of a pod.
-No pod matches two, and only those of "labelled" may start while the webhook is down.
+No pod matches two, and only those of an "optional" one may start while the webhook is down.
+Those that opt out are sent too, since only the webhook can see whether their Namespace has an allow-list.
 A pod that asks in a namespace that no release has claimed is served by the release with the default label.
 */}}
 {{- define "podnamed.injection.entries" -}}
@@ -56,16 +64,19 @@ A pod that asks in a namespace that no release has claimed is served by the rele
 {{- $served := dict "has-not-opted-out" $stays "has-no-sidecar" $lacks "is-not-podnameds-own" $foreign }}
 {{- $asking := merge (dict "asks" $asks) $served }}
 {{- $evading := dict "would-go-without" (printf "!(%s && %s && %s)" $stays $lacks $foreign) }}
-{{- if not (hasKey $settings "only") }}
-{{- $evading = merge (dict "has-an-allow-list" "object.metadata.?annotations[?'podnamed/only'].hasValue()" "has-no-sidecar" $lacks) $evading }}
-{{- end }}
+{{- $restricted := printf "object.metadata.?annotations[?'podnamed/only'].hasValue() && %s" $lacks }}
 {{- $own := dict "operator" "In" "values" (list $value) }}
 {{- $unclaimed := dict "operator" "DoesNotExist" }}
 {{- $entries := dict
   "allow-list" (dict "label" $own "pods" $evading)
   "asking" (dict "label" $own "pods" $asking)
-  "labelled" (dict "label" $own "pods" (merge (dict "does-not-ask" (print "!" $asks)) $served))
+  "labelled" (dict "label" $own "optional" true "pods" (merge (dict "does-not-ask" (print "!" $asks)) $served))
   "required" (dict "label" $own "required" true) }}
+{{- if not (hasKey $settings "only") }}
+{{- $_ := set $entries "allow-list" (dict "label" $own "pods" (merge (dict "has-an-allow-list" $restricted) $evading)) }}
+{{- $unrestricted := merge (dict "has-no-allow-list" (printf "!(%s)" $restricted)) $evading }}
+{{- $_ := set $entries "opting-out" (dict "label" $own "optional" true "pods" $unrestricted) }}
+{{- end }}
 {{- if eq $value "true" }}
 {{- $_ := set $entries "asking" (dict "label" (dict "operator" "In" "values" (list "true" "false")) "pods" $asking) }}
 {{- $_ := set $entries "asking-unlabelled" (dict "label" $unclaimed "pods" $asking) }}
@@ -82,6 +93,9 @@ A pod that asks in a namespace that no release has claimed is served by the rele
 {{- end }}
 {{- with include "podnamed.injection.relay" . }}
 - --watch-from={{ . }}
+{{- end }}
+{{- with include "podnamed.injection.configMap" . }}
+- --live-settings={{ $.Release.Namespace }}/{{ . }}
 {{- end }}
 {{- range $side, $amounts := .Values.injection.resources }}
 {{- range $resource, $amount := $amounts }}

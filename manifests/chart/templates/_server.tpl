@@ -20,6 +20,12 @@ serviceAccountName: {{ include "podnamed.name" .root }}
 {{ include "podnamed.pod.spec" . }}
 volumes:
   - {name: state, emptyDir: {}}
+  {{- if include "podnamed.server.follows" . }}
+  - name: token
+    projected:
+      sources:
+        - serviceAccountToken: {path: token, audience: podnamed, expirationSeconds: 86400}
+  {{- end }}
 {{- end }}
 
 {{- define "podnamed.server.container" -}}
@@ -42,6 +48,9 @@ livenessProbe:
   timeoutSeconds: 5
 volumeMounts:
   - {name: state, mountPath: /var/lib/podnamed}
+  {{- if include "podnamed.server.follows" . }}
+  - {name: token, mountPath: /var/run/secrets/podnamed, readOnly: true}
+  {{- end }}
 {{- end }}
 
 {{/* A part's settings as variables. Cluster DNS speaks no TLS, so behind such an upstream podnamed's records come first. */}}
@@ -57,12 +66,15 @@ volumeMounts:
 {{/* The variables of each part, which the check is given too. These take $. */}}
 {{- define "podnamed.shared.env" -}}
 - {name: POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
-- {name: PODNAMED_LISTEN, value: "127.0.0.1,$(POD_IPS)"}
+- {name: PODNAMED_LISTEN, value: "127.0.0.1{{ if .Values.shared.clusterIP }},$(POD_IPS){{ end }}"}
 - {name: PODNAMED_DRAIN, value: {{ .Values.shared.drainSeconds }}s}
 - {name: PODNAMED_ALL_NAMESPACES, value: "true"}
 - {name: PODNAMED_BEHIND, value: {{ .Release.Namespace }}/{{ include "podnamed.name" . }}-shared}
 {{- if .Values.shared.relay }}
 - {name: PODNAMED_RELAY, value: "[::]:9154"}
+{{- end }}
+{{- with include "podnamed.injection.configMap" . }}
+- {name: PODNAMED_LIVE_SETTINGS, value: {{ $.Release.Namespace }}/{{ . }}}
 {{- end }}
 {{- include "podnamed.server.env" .Values.shared.settings }}
 {{- end }}
@@ -71,7 +83,9 @@ volumeMounts:
 - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
 - {name: PODNAMED_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
 - {name: PODNAMED_TOPOLOGY_ZONE, valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}}
-{{- if not (include "podnamed.server.follows" (dict "values" .Values.node)) }}
+{{- if include "podnamed.server.follows" (dict "values" .Values.node) }}
+- {name: PODNAMED_WATCH_TOKEN, value: /var/run/secrets/podnamed/token}
+{{- else }}
 - {name: PODNAMED_ALL_NAMESPACES, value: "true"}
 {{- end }}
 {{- include "podnamed.env" (dict "listen" .Values.node.listen "admin" (print "[::]:" .Values.node.adminPort)) }}

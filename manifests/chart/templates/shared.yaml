@@ -1,6 +1,10 @@
 {{- if .Values.shared.enabled }}
 {{- $shared := dict "root" . "part" "shared" "values" .Values.shared }}
 {{- $service := .Values.shared.service }}
+{{- $servesDNS := .Values.shared.clusterIP }}
+{{- if not (or $servesDNS .Values.shared.relay) }}
+{{- fail "the shared tier would serve nothing; set shared.relay to true, or shared.clusterIP to an address for DNS" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "podnamed.metadata" $shared | nindent 2 }}
@@ -21,8 +25,10 @@ spec:
       containers:
         - {{ include "podnamed.server.container" $shared | nindent 10 | trim }}
           ports:
+            {{- if $servesDNS }}
             - {name: dns, containerPort: 53, protocol: UDP}
             - {name: dns-tcp, containerPort: 53, protocol: TCP}
+            {{- end }}
             - {name: podnamed, containerPort: 9153}
             {{- if .Values.shared.relay }}
             - {name: relay, containerPort: 9154}
@@ -42,8 +48,10 @@ spec:
   {{- end }}
   selector: {{- include "podnamed.selector" $shared | nindent 4 }}
   ports:
+    {{- if $servesDNS }}
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
+    {{- end }}
     {{- if .Values.shared.relay }}
     - {name: relay, port: 9154}
     {{- end }}
@@ -63,8 +71,10 @@ spec:
   ingress:
     - from: {{ .from | default $everyPod | toJson }}
       ports:
+        {{- if $servesDNS }}
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
+        {{- end }}
         {{- if $.Values.shared.relay }}
         - {port: 9154, protocol: TCP}
         {{- end }}

@@ -65,7 +65,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "podnamed.clusterMetadata" $webhook | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [limitranges, namespaces], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -142,12 +142,12 @@ webhooks:
   - name: {{ $key }}.inject.podnamed.local
     admissionReviewVersions: [v1]
     sideEffects: None
-    failurePolicy: {{ eq $key "labelled" | ternary "Ignore" "Fail" }}
+    failurePolicy: {{ hasKey $entry "optional" | ternary "Ignore" "Fail" }}
     timeoutSeconds: 5
     # Containers that a later webhook adds, such as a service mesh's, keep the kubelet's resolv.conf.
     reinvocationPolicy: Never
     clientConfig:
-      service: {name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}, path: /labelled}
+      service: {name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}, path: {{ hasKey $entry "required" | ternary "/required" "/labelled" }}}
       {{- with get $tls "ca.crt" }}
       caBundle: {{ . }}
       {{- end }}

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::cli::pods::{Kubectl, Pod};
 use crate::cli::webhook;
 use crate::config::RawSettings;
-use crate::inject::webhook::{SKIPPED, Verdict, foresee};
+use crate::inject::webhook::{Namespace, SKIPPED, Verdict, foresee};
 use crate::inject::{self, Admitted, Options, Wiring};
 
 const WEBHOOKS: &str =
@@ -85,8 +85,17 @@ impl Webhook {
             .limit_ranges
             .iter()
             .filter(|it| it["metadata"]["namespace"] == namespace);
+        let namespace = (self.namespaces.iter()).find(|it| it["metadata"]["name"] == namespace);
+        let annotations = namespace.map(|it| it["metadata"]["annotations"].clone());
+        let known = Namespace {
+            annotations: Ok(annotations
+                .and_then(|it| serde_json::from_value(it).ok())
+                .unwrap_or_default()),
+            is_uncertain: false,
+            limit_ranges: ranges.cloned().collect(),
+        };
         let wish = inject::wish(metadata);
-        let future = match foresee(new, options, &Vec::from_iter(ranges.cloned())) {
+        let future = match foresee(new, options, &known) {
             Verdict::Leave if wish == Some(false) => return "opts out by podnamed/inject".into(),
             Verdict::Leave => {
                 return "the webhook leaves the cluster's and podnamed's own pods alone".into();
@@ -95,10 +104,6 @@ impl Webhook {
             Verdict::Deny(why) => format!("a new pod would be refused: {why}"),
             Verdict::Inject(admitted) => format!("a new pod would get it{}", changes(admitted)),
         };
-        let namespace = self
-            .namespaces
-            .iter()
-            .find(|it| it["metadata"]["name"] == namespace);
         let label = namespace.map(|it| it["metadata"]["labels"]["podnamed/inject"].as_str());
         match (label, metadata["annotations"][SKIPPED].as_str()) {
             (None | Some(None | Some("false")), _) if wish != Some(true) => {

@@ -52,6 +52,10 @@ impl Failure {
         matches!(self, Self::WentBack) || self.has_code(GATEWAY_TIMEOUT)
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.status().is_some_and(Status::is_forbidden)
+    }
+
     pub fn is_throttling(&self) -> bool {
         self.has_code(TOO_MANY_REQUESTS)
     }

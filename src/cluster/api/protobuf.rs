@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cluster::schema::{
     Conditions, ENDPOINT_NAMES, Endpoint, EndpointSlice, ListMetadata, MESH, Metadata,
-    PUBLISH_UNREADY, Port, Reference, SERVICE_LABEL, Service, Status, Text, UNREADY_NAMES,
+    PUBLISH_UNREADY, Port, Reference, SERVICE_LABEL, SHARE, Service, Status, Text, UNREADY_NAMES,
 };
 
 /// An envelope begins with this, and has the object in this field.
@@ -152,6 +152,7 @@ fn metadata(message: &[u8]) -> Result<Metadata<'_>> {
                     UNREADY_NAMES => &mut all.unready_names,
                     ENDPOINT_NAMES => &mut all.endpoint_names,
                     MESH => &mut all.mesh,
+                    SHARE => &mut all.share,
                     _ => return Ok(()),
                 };
                 *annotation = Some(Value::from(String::from_utf8_lossy(

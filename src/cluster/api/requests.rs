@@ -1,4 +1,4 @@
-//! The two requests that podnamed makes: list and watch. Both are read as they arrive.
+//! The requests that podnamed makes. Lists and watches are read as they arrive.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use hyper::body::Bytes;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use kube::Client;
 use kube::client::Body;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 use tracing::debug;
@@ -106,11 +107,11 @@ impl Feed {
 
 impl Feed<()> {
     /// Objects from which no records are made.
-    pub fn at(path: &str) -> Self {
+    pub fn at(path: String, name: Option<&str>) -> Self {
         Self {
             resource: (),
-            path: path.into(),
-            selector: None,
+            path,
+            selector: name.map(named),
         }
     }
 }
@@ -248,6 +249,19 @@ impl Reply {
         let frame = frame.map_err(|_| Failure::Silent)?.transpose();
         Ok((frame.map_err(network)?).map(|frame| frame.into_data().unwrap_or_default()))
     }
+}
+
+/// Returns the object as the API server has completed it.
+pub(super) async fn create(client: &Client, path: &str, object: &Value) -> Result<Value, Failure> {
+    let request = hyper::Request::post(path).header(CONTENT_TYPE, "application/json");
+    let request = request.body(object.to_string().into_bytes().into());
+    let exchange = async {
+        let reply = send(client, request.map_err(network)?).await?;
+        let body = Limited::new(reply.body, MAX_STATUS_BYTES).collect().await;
+        let body = body.map_err(|error| Failure::Network(causes(&*error)))?;
+        Ok(serde_json::from_slice(&body.to_bytes())?)
+    };
+    (timeout(REQUEST_TIMEOUT, exchange).await).unwrap_or(Err(Failure::Silent))
 }
 
 fn named(name: &str) -> (&'static str, String) {

@@ -128,8 +128,9 @@ impl Measured<Spec> {
             Kind::ExternalName(name) => BYTES_FOR_CONTENT + 2 * name.len(),
             Kind::Headless | Kind::ExternalAddress(_) => 0,
         };
+        let share = (spec.share.as_ref()).map_or(0, |it| BYTES_FOR_CONTENT + it.as_str().len());
         Self {
-            size: Size::bytes(BYTES_FOR_CONTENT + kind + spec.ports.heap_size()),
+            size: Size::bytes(BYTES_FOR_CONTENT + kind + share + spec.ports.heap_size()),
             content: Some(spec),
         }
     }

@@ -1,6 +1,6 @@
 //! What the catalog records only for a relay: the recent changes, and the zone of each node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -14,6 +14,8 @@ const MAX_NODES: usize = 20_000;
 pub struct RecentChanges {
     /// Each with whether the Service has come or gone.
     pub services: BTreeMap<Id, bool>,
+    /// The namespaces in which the annotation `podnamed/share` has changed.
+    pub reshared: BTreeSet<String>,
     /// A watch has gone up or down.
     pub sync_changed: bool,
 }

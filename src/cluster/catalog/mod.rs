@@ -254,6 +254,13 @@ impl Catalog {
             if let Some(journal) = journal {
                 let came_or_went = zone.read().knows_of(id) == matches!(change, Change::Remove);
                 *journal.recent.services.entry(id.clone()).or_default() |= came_or_went;
+                let share = match change {
+                    Change::Load(objects) => objects.spec.share.as_ref(),
+                    Change::Drop | Change::Remove => None,
+                };
+                if zone.read().share_of(id) != share {
+                    journal.recent.reshared.insert(id.namespace().into());
+                }
             }
         });
         self.effects.save |= at_once || changes.len() > 0;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::group::{Group, Measured, Size};
 use crate::cluster::objects::Update;
-use crate::dns::zone::{Change, Id, Scope, Slice, Spec};
+use crate::dns::zone::{Change, Id, Scope, Share, Slice, Spec};
 
 /// The memory that goes with `--max-endpoints`. A new list may take as much again while it is
 /// read, and the limit that `inject` sets allows for both.
@@ -28,6 +28,8 @@ pub struct Store {
     owners: BTreeMap<Id, Id>,
     /// The Services that did not fit. Only the names and sizes of their objects are kept.
     dropped: BTreeSet<Id>,
+    /// The Services with the annotation `podnamed/share`.
+    shared: BTreeSet<Id>,
     /// During a relist: the Services that are known not to fit.
     too_large: BTreeSet<Id>,
     changed: BTreeSet<Id>,
@@ -48,6 +50,7 @@ impl Store {
             groups: BTreeMap::new(),
             owners: BTreeMap::new(),
             dropped: BTreeSet::new(),
+            shared: BTreeSet::new(),
             too_large: BTreeSet::new(),
             changed: BTreeSet::new(),
         }
@@ -95,6 +98,10 @@ impl Store {
         } else {
             self.dropped.remove(&id);
         }
+        match group.loaded_spec().is_some_and(|spec| spec.share.is_some()) {
+            true => self.shared.insert(id.clone()),
+            false => self.shared.remove(&id),
+        };
         if group != Group::default() {
             self.groups.insert(id.clone(), group);
         }
@@ -187,6 +194,23 @@ impl Store {
         (self.groups.range(Id::new(namespace, "")..))
             .take_while(|(id, _)| id.namespace() == namespace)
             .any(|(_, group)| group.spec.is_some())
+    }
+
+    pub fn share_of(&self, service: &Id) -> Option<&Share> {
+        self.loaded_spec(service)?.share.as_ref()
+    }
+
+    /// Those of the namespace's Services.
+    pub fn shares_in(&self, namespace: &str) -> impl Iterator<Item = &Share> {
+        (self.shared.range(Id::new(namespace, "")..))
+            .take_while(move |id| id.namespace() == namespace)
+            .filter_map(|id| self.share_of(id))
+    }
+
+    /// Whether this very copy of a slice is the current one.
+    pub fn holds(&self, service: &Id, id: &Id, slice: &Arc<Slice>) -> bool {
+        let own = self.groups.get(service).and_then(|it| it.loaded_slice(id));
+        own.is_some_and(|own| Arc::ptr_eq(own, slice))
     }
 
     /// `None` if the Service does not exist or has been dropped.

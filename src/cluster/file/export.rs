@@ -7,7 +7,9 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::objects::Update;
-use crate::cluster::schema::{ENDPOINT_NAMES, PUBLISH_UNREADY, SERVICE_LABEL, UNREADY_NAMES};
+use crate::cluster::schema::{
+    ENDPOINT_NAMES, PUBLISH_UNREADY, SERVICE_LABEL, SHARE, UNREADY_NAMES,
+};
 use crate::dns::zone::{Id, Kind, Ports, Row, Slice, Spec};
 
 /// The most that Kubernetes allows one endpoint.
@@ -104,6 +106,7 @@ pub fn service<'a>(id: &Id, spec: &'a Spec) -> Object<'a> {
         (PUBLISH_UNREADY, spec.publish_unready.map(switch)),
         (UNREADY_NAMES, spec.unready_names.map(switch)),
         (ENDPOINT_NAMES, spec.endpoint_names.map(|it| it.as_str())),
+        (SHARE, spec.share.as_ref().map(|it| it.as_str())),
     ];
     let annotations: Map<_, _> = (annotations.into_iter())
         .filter_map(|(key, value)| Some((key.into(), value?.into())))

@@ -160,7 +160,8 @@ impl StateFile {
         Ok(Some(Saved {
             objects: reader.store,
             relayed: head.relayed,
-            age: written.elapsed().unwrap_or_default(),
+            // A date ahead means that the clock has been wrong by at least that much.
+            age: written.elapsed().unwrap_or_else(|ahead| ahead.duration()),
         }))
     }
 

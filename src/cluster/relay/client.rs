@@ -1,8 +1,10 @@
 //! `--watch-from`: the follower over HTTP, on one connection that is opened again whenever it ends.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use futures_util::stream;
@@ -11,7 +13,7 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::StatusCode;
 use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::http1;
-use hyper::header::{CONTENT_TYPE, HOST};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use hyper_util::rt::TokioIo;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
@@ -28,13 +30,14 @@ use crate::cluster::api::framing::{Garbled, Lines, MAX_OBJECT_BYTES};
 use crate::cluster::backoff::Backoff;
 use crate::cluster::causes;
 use crate::cluster::tasks::keep_running;
-use crate::config::{RelayAddress, Settings};
+use crate::config::{RelayAddress, Settings, input};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 /// After a connection that lasted this long, pauses start short again.
 const HEALTHY_AFTER: Duration = Duration::from_secs(2);
 const RECHECK_CLUSTER_DNS: Duration = Duration::from_secs(60);
 const HTTP_BUFFER_BYTES: usize = 32 << 10;
+const MAX_TOKEN_BYTES: u64 = 6 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreachable {
@@ -54,6 +57,14 @@ enum Failure {
         "the relay answered {0}; check that --watch-from names its --relay port, and that its --allow includes this pod"
     )]
     Refused(StatusCode),
+    #[error(
+        "the relay wants a valid token with the audience podnamed; run `podnamed inject` on this workload again, or pass --watch-token"
+    )]
+    Unauthorized,
+    #[error("cannot read the file of --watch-token: {0}")]
+    NoToken(String),
+    #[error("the relay cannot check this pod's token just now")]
+    Unchecked,
     #[error("the reply is not HTTP; check that --watch-from names the relay's --relay port")]
     NotHttp,
     #[error("the relay closed the connection")]
@@ -71,6 +82,7 @@ pub enum RelayState {
     NotWatching,
     Unreachable,
     Refuses,
+    WantsToken,
     NoRelay,
     /// The pod does not use cluster DNS, so podnamed works as a cache only.
     NotExpected,
@@ -80,9 +92,10 @@ impl Failure {
     fn state(&self) -> RelayState {
         match self {
             Self::Unreachable(Unreachable::NoClusterDns(_)) => RelayState::NotExpected,
-            Self::Refused(StatusCode::FORBIDDEN | StatusCode::UNAUTHORIZED) => RelayState::Refuses,
+            Self::Refused(StatusCode::FORBIDDEN) => RelayState::Refuses,
+            Self::Unauthorized | Self::NoToken(_) => RelayState::WantsToken,
             Self::Refused(_) | Self::NotHttp | Self::Garbled(_) => RelayState::NoRelay,
-            Self::CloseReason(CloseReason::OutOfDate) => RelayState::NotWatching,
+            Self::CloseReason(CloseReason::OutOfDate) | Self::Unchecked => RelayState::NotWatching,
             _ => RelayState::Unreachable,
         }
     }
@@ -91,6 +104,7 @@ impl Failure {
 /// The follower, and all that it needs while no connection is open.
 struct Client {
     address: RelayAddress,
+    token_file: Option<PathBuf>,
     follower: Follower,
     wanted: Arc<WantedQueue>,
     publisher: Rc<Publisher>,
@@ -110,20 +124,23 @@ pub fn follow(
     let queue = wanted.clone();
     publisher
         .zone
-        .send_wants_to(move |service| queue.add(service));
+        .send_wants_to(move |service| queue.add(service, Instant::now()));
     let metrics = publisher.metrics.clone();
     let mut client = Client {
         address: address.clone(),
+        token_file: settings.watch_token.clone(),
         number: metrics.add_watch(),
         follower: Follower::new(&publisher.catalog(), metrics, Instant::now()),
         wanted,
         publisher: publisher.clone(),
         last_logged_error: String::new(),
     };
-    let target = match &settings.zone.location.node {
-        Some(node) => format!("{PATH}?node={node}"),
-        None => PATH.into(),
-    };
+    let node = settings.zone.location.node.iter();
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(node.map(|it| ("node", it)))
+        .extend_pairs((settings.live_settings.iter()).map(|it| ("settings", it.to_string())))
+        .finish();
+    let target = format!("{PATH}?{query}");
     spawn_local(
         async move { keep_running(async || client.run(&mut connect, &target).await).await },
     );
@@ -138,12 +155,16 @@ impl Client {
         let mut backoff = Backoff::FRESH;
         self.disconnect(false);
         loop {
-            let began = Instant::now();
+            let (began, token) = (Instant::now(), self.token().ok());
             let Err(failure) = self.run_connection(connect, target).await;
             if self.follower.watching().is_some() && began.elapsed() >= HEALTHY_AFTER {
                 backoff = Backoff::FRESH;
             }
             self.disconnect(matches!(failure, Failure::CloseReason(CloseReason::Silent)));
+            // The relay closes a connection when its token expires, which is no fault.
+            if matches!(failure, Failure::Closed) && self.token().ok() != token {
+                continue;
+            }
             let (relay, error) = (self.address.clone(), failure.to_string());
             self.publisher.last_error.replace(Some(error.clone()));
             self.publisher.relay_state.set(Some(failure.state()));
@@ -166,6 +187,12 @@ impl Client {
         }
     }
 
+    /// The kubelet renews the file.
+    fn token(&self) -> Result<Option<String>, Failure> {
+        let read = |path: &PathBuf| input::read(path, MAX_TOKEN_BYTES).map(|it| it.trim().into());
+        (self.token_file.as_ref().map(read).transpose()).map_err(|why| Failure::NoToken(why.0))
+    }
+
     async fn run_connection(
         &mut self,
         connect: &mut impl AsyncFnMut() -> Result<TcpStream, Unreachable>,
@@ -178,7 +205,11 @@ impl Client {
         let body = StreamBody::new(stream::poll_fn(move |task| {
             (unsent.poll_recv(task)).map(|lines| Some(Ok::<_, Infallible>(Frame::data(lines?))))
         }));
-        let request = hyper::Request::post(target)
+        let mut request = hyper::Request::post(target);
+        if let Some(token) = self.token()? {
+            request = request.header(AUTHORIZATION, format!("Bearer {token}"));
+        }
+        let request = request
             .header(HOST, self.address.to_string())
             .header(CONTENT_TYPE, "application/json")
             .body(body)
@@ -197,11 +228,12 @@ impl Client {
             if response.as_ref().is_err_and(hyper::Error::is_parse) {
                 return Err(Failure::NotHttp);
             }
-            match response.map_err(network)? {
-                response if response.status() == StatusCode::OK => {
-                    self.exchange(response.into_body(), requests).await
-                }
-                response => Err(Failure::Refused(response.status())),
+            let response = response.map_err(network)?;
+            match response.status() {
+                StatusCode::OK => self.exchange(response.into_body(), requests).await,
+                StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized),
+                StatusCode::SERVICE_UNAVAILABLE => Err(Failure::Unchecked),
+                other => Err(Failure::Refused(other)),
             }
         };
         // An error of the connection reaches the response too, after all that came before it.
@@ -277,6 +309,11 @@ impl Client {
     }
 
     fn report(&mut self) {
+        if let Some(layers) = self.follower.settings.take() {
+            self.publisher.relayed_settings.borrow_mut().update(layers);
+            self.publisher.settings_relayed.notify_one();
+        }
+        (self.wanted.is_at_the_cap).store(self.follower.is_at_the_cap(), Ordering::Relaxed);
         match self.follower.watching() {
             Some(true) => (self.publisher.relay_state).set(Some(RelayState::Watching)),
             Some(false) => (self.publisher.relay_state).set(Some(RelayState::NotWatching)),

@@ -136,13 +136,14 @@ impl Followed {
             until.map_or(UpToDate::Never, UpToDate::Until)
         });
         catalog.handle(Event::Snapshot(self.scope(), objects), now);
-        catalog.handle(
-            Event::CoverageReported(self.service.clone(), report.coverage),
-            now,
-        );
+        let coverage = Coverage {
+            presence: report.presence,
+            endpoints: report.endpoints,
+        };
+        catalog.handle(Event::CoverageReported(self.service.clone(), coverage), now);
         catalog.handle(Event::VersionsReached(self.scope(), report.versions), now);
         catalog.handle(Event::UpToDate(self.scope(), up_to_date), now);
-        self.state = match stale.is_some() && report.coverage.presence != Presence::NotLoaded {
+        self.state = match stale.is_some() && report.presence != Presence::NotLoaded {
             true => State::OutOfDate,
             false => State::Current,
         };

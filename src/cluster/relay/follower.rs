@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
 use tracing::warn;
 
 use super::followed::{Followed, State};
 pub use super::link::CloseReason;
 use super::link::Link;
-use super::protocol::{Bookmark, Change, Heartbeat, Received, Request};
+use super::protocol::{Bookmark, Change, Heartbeat, Kind, Received, Request};
 use crate::cluster::api::framing::Garbled;
 use crate::cluster::catalog::store::Store;
 use crate::cluster::catalog::sync::UpToDate;
 use crate::cluster::catalog::{Catalog, Event};
 use crate::cluster::metrics::ClusterMetrics;
 use crate::cluster::objects::Update;
+use crate::config::layers::Layers;
 use crate::dns::zone::{Id, Scope, WantedService};
 
 const MAX_SUBSCRIPTIONS: usize = 2048;
@@ -35,14 +35,11 @@ pub struct Follower {
     link: Option<Link>,
     /// One subscription's changes so far, which take effect at their bookmark.
     staged: Option<(u64, Store)>,
+    /// What the relay has sent since the client last took it.
+    pub settings: Option<Layers>,
     grace: Duration,
     next_sweep: Instant,
     metrics: Arc<ClusterMetrics>,
-}
-
-#[derive(Deserialize)]
-struct Kind<'a> {
-    kind: &'a str,
 }
 
 impl Follower {
@@ -60,6 +57,7 @@ impl Follower {
             last_number: 0,
             link: None,
             staged: None,
+            settings: None,
             grace: FIRST_GRACE,
             next_sweep: now + IDLE_PERIOD,
             metrics,
@@ -68,6 +66,10 @@ impl Follower {
 
     pub fn subscriptions(&self) -> usize {
         self.followed.len()
+    }
+
+    pub fn is_at_the_cap(&self) -> bool {
+        self.followed.len() >= MAX_SUBSCRIPTIONS
     }
 
     /// Whether the relay is there, and all that it gives is current.
@@ -127,7 +129,7 @@ impl Follower {
             }
             return;
         }
-        if self.followed.len() >= MAX_SUBSCRIPTIONS
+        if self.is_at_the_cap()
             && let Some(victim) = self.least_needed(catalog)
         {
             self.metrics.dropped("subscriptions", 1);
@@ -191,7 +193,9 @@ impl Follower {
         match (line.r#type, followed.zip(line.service.as_ref())) {
             (Change::Bookmark, followed) => {
                 let service = followed.map(|(_, service)| service);
-                self.take_bookmark(serde_json::from_str(object)?, service, catalog, now);
+                if let Some(bookmark) = Bookmark::read(object)? {
+                    self.take_bookmark(bookmark, service, catalog, now);
+                }
             }
             (Change::Added | Change::Modified | Change::Deleted, Some((followed, service))) => {
                 let Kind { kind } = serde_json::from_str(object)?;
@@ -239,6 +243,7 @@ impl Follower {
     ) {
         match (bookmark, service) {
             (Bookmark::Relay(heartbeat), _) => self.take_heartbeat(heartbeat, catalog, now),
+            (Bookmark::Settings(layers), _) => self.settings.get_or_insert_default().update(layers),
             (Bookmark::Pending, Some(service)) if let Some(it) = self.followed.get_mut(service) => {
                 it.wait(catalog, now);
             }

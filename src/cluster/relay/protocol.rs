@@ -7,13 +7,18 @@ use std::io;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::from_str;
 use serde_json::value::RawValue;
 
+use crate::cluster::api::framing::Garbled;
 use crate::cluster::catalog::scope_state::Versions;
 use crate::cluster::file::export::Object;
-use crate::dns::zone::{Coverage, Id};
+use crate::config::layers::{self, Layers};
+use crate::dns::zone::{Id, Presence};
 
 pub const PATH: &str = "/v1/watch";
+/// A token for this audience is of no use at the API server, so a relay may be shown it.
+pub const AUDIENCE: &str = "podnamed";
 /// A quiet connection gets a heartbeat this often.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 /// The longest line that a sidecar may send.
@@ -84,7 +89,7 @@ pub enum Change {
 }
 
 /// The object of a bookmark.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize)]
 #[serde(tag = "kind")]
 pub enum Bookmark {
     /// Ends a Service's changes, which take effect together.
@@ -92,17 +97,37 @@ pub enum Bookmark {
     /// The relay has not loaded the Services yet, or is behind the sidecar. More follows when that
     /// changes.
     Pending,
-    /// Comes first, and whenever the connection has been quiet.
+    /// Comes at the start, and whenever the connection has been quiet.
     Relay(Heartbeat),
-    #[serde(other)]
-    Unknown,
+    /// The layers of the sidecar's settings that the relay knows just now.
+    Settings(Layers),
+}
+
+#[derive(Deserialize)]
+pub struct Kind<'a> {
+    pub kind: &'a str,
+}
+
+impl Bookmark {
+    /// `None` for a kind of a later release. serde would keep every field until it has found the kind.
+    pub fn read(json: &str) -> Result<Option<Self>, Garbled> {
+        Ok(Some(match from_str::<Kind>(json)?.kind {
+            "Subscription" => Self::Subscription(from_str(json)?),
+            "Pending" => Self::Pending,
+            "Relay" => Self::Relay(from_str(json)?),
+            "Settings" if json.len() <= 3 * layers::MAX_BYTES => Self::Settings(from_str(json)?),
+            "Settings" => return Err(Garbled("the settings are too large".into())),
+            _ => return Ok(None),
+        }))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    #[serde(flatten)]
-    pub coverage: Coverage,
+    pub presence: Presence,
+    /// Whether the EndpointSlices of a Service with a cluster IP are sent.
+    pub endpoints: bool,
     #[serde(default)]
     pub versions: Versions,
     /// How long the relay's own watch has been down, if it is.

@@ -1,4 +1,4 @@
-//! Settings come in layers: the chart's or `inject`'s, and then the pod's annotations. A later layer
+//! Settings come in layers: the chart's or `inject`'s, the Namespace's, and the pod's. A later layer
 //! adds rules, but cannot let through what an earlier one refuses.
 
 use hickory_proto::rr::{Name, RecordType};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::coverage::Subscription;
-use super::{Id, Location, Objects, Scope, Service, Slice, SyncState, ZoneSettings};
+use super::{Id, Location, Objects, Scope, Service, Share, Slice, SyncState, ZoneSettings};
 
 /// What becomes of one Service.
 #[derive(Clone, Debug)]
@@ -99,6 +99,10 @@ impl Zone {
     /// Whether the Service is loaded or dropped.
     pub fn knows_of(&self, service: &Id) -> bool {
         self.services.contains_key(service) || self.is_dropped(service)
+    }
+
+    pub fn share_of(&self, service: &Id) -> Option<&Share> {
+        self.services.get(service)?.spec.share.as_ref()
     }
 
     pub fn set_sync_state(&mut self, scope: &Scope, sync_state: SyncState) {

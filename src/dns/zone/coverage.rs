@@ -15,10 +15,20 @@ pub enum Presence {
     NoService,
     /// The namespace has no Service at all, which answers for every name in it.
     EmptyNamespace,
+    /// It is another namespace's, and the relay does not say whether it exists.
+    NotShared,
+    /// The same, for every name in that namespace.
+    NothingShared,
     /// The relay has not loaded it, so its names are forwarded to cluster DNS.
     #[default]
-    #[serde(rename = "NotHeld")]
+    #[serde(rename = "NotHeld", other)]
     NotLoaded,
+}
+
+impl Presence {
+    pub fn covers_namespace(self) -> bool {
+        matches!(self, Self::EmptyNamespace | Self::NothingShared)
+    }
 }
 
 /// How much the zone knows of one Service.
@@ -36,6 +46,8 @@ pub struct WantedService {
     pub endpoints: bool,
     /// Set for an SRV query, which cannot be forwarded because cluster DNS names pods differently.
     pub urgent: bool,
+    /// Whether there is no subscription to it yet.
+    pub is_new: bool,
 }
 
 #[derive(Clone, Debug)]

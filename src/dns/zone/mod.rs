@@ -26,7 +26,7 @@ pub use coverage::{Coverage, Presence, WantedService};
 pub use dependencies::Dependencies;
 pub use grammar::{Below, FORMS_BESIDE_POD, labels_below};
 pub use labels::is_label;
-pub use objects::{EndpointNames, Id, Kind, ServicePattern, Spec};
+pub use objects::{EndpointNames, Id, Kind, ServicePattern, Share, Spec};
 pub use reason::{Flaw, Reading, Reason, Standing};
 pub use sample::{Sample, is_stem};
 pub use scope::{Scope, SyncState};

@@ -77,6 +77,34 @@ pub struct Spec {
     pub unready_names: Option<bool>,
     /// From the annotation `podnamed/endpoint-names`, or else `podnamed/mesh`.
     pub endpoint_names: Option<EndpointNames>,
+    pub share: Option<Share>,
+}
+
+/// The annotation `podnamed/share`: the other namespaces to which a relay may give a Service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Share(Box<str>);
+
+impl Share {
+    pub fn includes(&self, namespace: &str) -> bool {
+        self.0.split(',').any(|it| it == "*" || it == namespace)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Share {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let items = text.split([',', ' ', '\t', '\r', '\n']);
+        let items = Vec::from_iter(items.filter(|it| !it.is_empty()));
+        match items.iter().all(|it| *it == "*" || is_label(it)) {
+            true => Ok(Self(items.join(",").into())),
+            false => Err("list namespaces with commas between them, or write * for all".into()),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -57,6 +57,7 @@ pub enum Standing {
     NamespaceNotWatched,
     NotSelected,
     NotRelayed,
+    NotShared,
     Dropped,
 }
 
@@ -135,7 +136,7 @@ impl Zone {
     /// The Service if it answers for these labels, and otherwise why it does not.
     fn standing(&self, id: &Id, labels: &[&str]) -> Result<&Service, Box<Standing>> {
         use SyncState::{Current, Stale};
-        let subscription = self.subscriptions.get(id);
+        let subscription = self.subscription_for(id);
         let relay_says = subscription.map(|it| (it.sync_state, it.coverage.presence));
         let missing = || {
             let others = self.ids().filter(|it| it.namespace() == id.namespace());
@@ -155,7 +156,10 @@ impl Zone {
             _ if !is_label(id.name()) || !is_label(id.namespace()) => missing(),
             _ if !self.settings.selects(id) => Standing::NotSelected,
             _ if self.is_dropped(id) => Standing::Dropped,
-            (_, None) if matches!(relay_says, Some((Current, _))) => Standing::NotRelayed,
+            (_, None) if let Some((Current, presence)) = relay_says => match presence {
+                Presence::NotShared | Presence::NothingShared => Standing::NotShared,
+                _ => Standing::NotRelayed,
+            },
             _ => Standing::Awaited,
         };
         Err(standing.into())

@@ -51,6 +51,7 @@ impl Zone {
         .then(|| WantedService {
             endpoints: needs_endpoints(below),
             urgent: wanted == RecordType::SRV,
+            is_new: !self.subscriptions.contains_key(&service),
             service,
         })
     }
@@ -61,13 +62,13 @@ impl Zone {
         own.or_else(|| self.sync_state(service.namespace()))
     }
 
-    fn subscription_for(&self, service: &Id) -> Option<&Subscription> {
+    pub(super) fn subscription_for(&self, service: &Id) -> Option<&Subscription> {
         let for_namespace = || {
             let from_first = self.subscriptions.range(Id::new(service.namespace(), "")..);
             (from_first.take_while(|(id, _)| id.namespace() == service.namespace()))
                 .map(|(_, subscription)| subscription)
-                .filter(|it| it.sync_state != SyncState::Loading)
-                .find(|it| it.coverage.presence == Presence::EmptyNamespace)
+                .find(|it| it.sync_state != SyncState::Loading)
+                .filter(|it| it.coverage.presence.covers_namespace())
         };
         let subscription = self.subscriptions.get(service).or_else(for_namespace)?;
         subscription.asked.store(true, Ordering::Relaxed);
@@ -107,7 +108,7 @@ impl Zone {
             (None, Presence::NoService | Presence::EmptyNamespace) => {
                 Visibility::Watched(sync_state)
             }
-            (None, Presence::Loaded | Presence::NotLoaded) => Visibility::NotWatched,
+            (None, _) => Visibility::NotWatched,
         }
     }
 

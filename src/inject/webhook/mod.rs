@@ -3,11 +3,11 @@
 mod admissions;
 mod certificate;
 mod connections;
-mod limit_ranges;
+mod namespace;
 mod review;
 mod server;
 
 pub use certificate::Certificate;
-use limit_ranges::LimitRanges;
+pub use namespace::{Namespace, Namespaces};
 pub use review::{SKIPPED, Verdict, foresee};
 pub use server::Server;

@@ -4,13 +4,17 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tracing::info;
 
+use super::Namespace;
 use crate::config::annotations::ONLY;
 use crate::config::input::count_values;
+use crate::inject::options::NAMESPACE_ANNOTATIONS;
 use crate::inject::tree::list;
 use crate::inject::{self, Admitted, Options, Refusal, sidecar};
 
 /// Where the API server sends its reviews. Its configuration decides for which pods.
 pub(super) const PATH: &str = "/labelled";
+/// The same, for a Namespace with the label `podnamed/required`.
+pub(super) const REQUIRED_PATH: &str = "/required";
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const WIRING: &str = "podnamed/wiring";
@@ -42,10 +46,10 @@ pub enum Verdict {
 }
 
 /// What the webhook would do with a new pod like this one.
-pub fn foresee(pod: Value, options: &Options, limit_ranges: &[Value]) -> Verdict {
-    let namespace = &pod["metadata"]["namespace"];
-    let request = json!({"operation": "CREATE", "namespace": namespace, "object": pod});
-    Review { request }.judge(options, limit_ranges)
+pub fn foresee(pod: Value, options: &Options, namespace: &Namespace) -> Verdict {
+    let name = &pod["metadata"]["namespace"];
+    let request = json!({"operation": "CREATE", "namespace": name, "object": pod});
+    Review { request }.judge(options, namespace)
 }
 
 impl Review {
@@ -66,17 +70,19 @@ impl Review {
         self.request["namespace"].as_str().unwrap_or_default()
     }
 
-    /// The reply, given the LimitRanges of [`Self::namespace`].
-    pub fn answer(&self, options: &Options, limit_ranges: &[Value]) -> (Value, Outcome) {
+    pub fn answer(&self, options: &Options, namespace: &Namespace) -> (Value, Outcome) {
         let metadata = &self.request["object"]["metadata"];
         let log = |what: &str, why: &str| {
             let pod = (metadata["name"].as_str()).or(metadata["generateName"].as_str());
             info!(namespace = self.namespace(), pod, why, "{what}");
         };
         let mut response = json!({"uid": self.request["uid"], "allowed": true});
-        let outcome = match self.judge(options, limit_ranges) {
+        let outcome = match self.judge(options, namespace) {
             Verdict::Leave => Outcome::Left,
-            Verdict::Inject(Admitted { mut pod, notes }) => {
+            Verdict::Inject(Admitted { mut pod, mut notes }) => {
+                if namespace.is_uncertain {
+                    notes.add("cannot read the Namespace just now, so its annotations may reach this pod late");
+                }
                 let mut annotations = pod["metadata"]["annotations"].take();
                 (annotations.as_object_mut()).and_then(|all| all.shift_remove(SKIPPED));
                 let mut labels = (metadata["labels"].as_object().cloned()).unwrap_or_default();
@@ -120,7 +126,7 @@ impl Review {
         (reply, outcome)
     }
 
-    fn judge(&self, options: &Options, limit_ranges: &[Value]) -> Verdict {
+    fn judge(&self, options: &Options, namespace: &Namespace) -> Verdict {
         let pod = &self.request["object"];
         let is_new_pod = self.request["operation"] == "CREATE" && pod["kind"] == "Pod";
         let wish = inject::wish(&pod["metadata"]);
@@ -128,6 +134,11 @@ impl Review {
         if !is_new_pod || is_static || self.namespace() == "kube-system" {
             return Verdict::Leave;
         }
+        let options = &match (namespace.annotations.clone()).and_then(|it| options.in_namespace(it))
+        {
+            Ok(options) => options,
+            Err(why) => return Verdict::Deny(why),
+        };
         // A wrong annotation is refused below, and until then it cannot lift anything.
         let is_restricted = || match options.annotated(&pod["metadata"]["annotations"]) {
             Ok(options) => options.has_allow_list,
@@ -160,7 +171,7 @@ impl Review {
             }
         }
         let asks = wish == Some(true);
-        let why = match inject::admit(pod, self.namespace(), options, limit_ranges) {
+        let why = match inject::admit(pod, self.namespace(), options, &namespace.limit_ranges) {
             Ok(_) if !asks && has_pod_resources(pod) => {
                 "it has resources for the whole pod, which may leave too little for the sidecar; if \
                  they leave enough, give it the label podnamed/inject: \"true\""
@@ -186,7 +197,13 @@ fn has_the_same_allow_list(pod: &Value, options: &Options) -> bool {
     let containers = list(pod, "/spec/initContainers").iter();
     let sidecar = containers.filter(|it| it["name"] == sidecar::NAME);
     let variables = Vec::from_iter(sidecar.flat_map(|it| list(it, "/env")));
-    ["PODNAMED_ONLY", "PODNAMED_AUDIT"].into_iter().all(|name| {
+    let of_the_list = [
+        "PODNAMED_ONLY",
+        "PODNAMED_AUDIT",
+        "PODNAMED_LIVE_SETTINGS",
+        NAMESPACE_ANNOTATIONS,
+    ];
+    of_the_list.into_iter().all(|name| {
         let variable = variables.iter().rfind(|it| it["name"] == name);
         variable.and_then(|it| it["value"].as_str()) == options.variable(name)
     })
@@ -224,9 +241,14 @@ mod tests {
             image_pull_secrets: vec!["own".into(), "registry".into()],
             ..Options::new(&RawSettings::default(), Wiring::Mount).unwrap()
         };
+        let namespace = Namespace {
+            annotations: Ok(Default::default()),
+            is_uncertain: false,
+            limit_ranges: limit_ranges.into(),
+        };
         let (mut reply, outcome) = Review::parse(body.as_bytes())
             .unwrap()
-            .answer(&options, limit_ranges);
+            .answer(&options, &namespace);
         assert_eq!(outcome, Outcome::Injected, "{reply}");
         let patch = BASE64_STANDARD.decode(reply["response"]["patch"].as_str().unwrap());
         (

@@ -20,8 +20,8 @@ use tracing::warn;
 
 use super::admissions::Admissions;
 use super::connections::{Charge, Connections};
-use super::review::{PATH, Review};
-use super::{Certificate, LimitRanges};
+use super::review::{PATH, REQUIRED_PATH, Review};
+use super::{Certificate, Namespaces};
 use crate::dns::panics::contain;
 use crate::inject::Options;
 use crate::server::listen::ERROR_PAUSE;
@@ -41,7 +41,7 @@ type Failure = (StatusCode, String);
 pub struct Server {
     sidecars: Options,
     pub certificate: Certificate,
-    pub limit_ranges: LimitRanges,
+    pub namespaces: Namespaces,
     draining: Cell<bool>,
     connections: RefCell<Connections<AbortHandle>>,
     admissions: Admissions,
@@ -65,7 +65,7 @@ impl Server {
         Rc::new(Self {
             sidecars,
             certificate,
-            limit_ranges: LimitRanges::default(),
+            namespaces: Namespaces::default(),
             draining: Cell::new(false),
             connections: Connections::new().into(),
             admissions: Admissions::new(metrics.admissions.clone()),
@@ -154,33 +154,40 @@ impl Server {
     async fn route(&self, request: Request<Incoming>, number: u64) -> Result<String, Failure> {
         match (request.method(), request.uri().path()) {
             (&Method::GET, "/healthz") => return Ok("{}".into()),
-            (&Method::POST, PATH) => {}
+            (&Method::POST, PATH | REQUIRED_PATH) => {}
             _ => {
                 let paths = format!("POST to {PATH}, or GET /healthz");
                 return Err((StatusCode::NOT_FOUND, paths));
             }
         }
+        let is_required = request.uri().path() == REQUIRED_PATH;
         let body = (timeout(TIMEOUT, self.read(request.into_body(), number)).await)
             .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body is late".into()))??;
-        let reply = contain(|| self.answer(&body.bytes))
-            .ok_or_else(|| {
-                (
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    "a bug in podnamed".into(),
-                )
-            })?
-            .map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        let parse = || Review::parse(&body.bytes).map_err(|why| (StatusCode::BAD_REQUEST, why));
+        let mut review = parse()?;
+        if self.namespaces.is_awaited(review.namespace()) {
+            // A parsed review is many times its body's size, so none is kept during a wait.
+            let name = review.namespace().to_owned();
+            drop(review);
+            self.namespaces.wait_for(&name).await;
+            review = parse()?;
+        }
+        let bug = || {
+            (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "a bug in podnamed".into(),
+            )
+        };
+        let reply = contain(|| self.answer(&review, is_required)).ok_or_else(bug)?;
         self.connections.borrow_mut().note_review(number);
         Ok(reply)
     }
 
-    /// A parsed review is many times its body's size, so this never waits while it has one.
-    fn answer(&self, body: &[u8]) -> Result<String, String> {
-        let review = Review::parse(body)?;
-        let limit_ranges = self.limit_ranges.of(review.namespace());
-        let (reply, outcome) = review.answer(&self.sidecars, &limit_ranges);
+    fn answer(&self, review: &Review, is_required: bool) -> String {
+        let namespace = self.namespaces.get(review.namespace(), is_required);
+        let (reply, outcome) = review.answer(&self.sidecars, &namespace);
         self.admissions.count(outcome, review.namespace());
-        Ok(reply.to_string())
+        reply.to_string()
     }
 
     async fn read(&self, mut incoming: Incoming, number: u64) -> Result<Body, Failure> {

@@ -39,9 +39,9 @@ impl Diagnostics {
 
     /// Reads the files again, to see what the next start would make of them.
     pub(super) fn status(&self) -> Status {
-        let next = Settings::new(self.flags_and_variables.clone());
-        let next = next.and_then(|next| next.require_upstream().map(|()| next));
         let latest = self.latest.borrow();
+        let next = Settings::new(self.flags_and_variables.with_relayed_of(&latest.raw));
+        let next = next.and_then(|next| next.require_upstream().map(|()| next));
         let newest = next.as_ref().unwrap_or(&latest);
         let items = RawSettings::in_all_layers;
         let in_effect = |Setting { key, reloads, .. }: &Setting| match reloads {
@@ -50,8 +50,13 @@ impl Diagnostics {
         };
         let awaits_restart =
             |it: &&Setting| !it.reloads && in_effect(it) != items(&newest.raw, it.key);
+        let choices = |raw: &RawSettings, reloads: bool| {
+            let choices = raw.choices().into_iter();
+            choices.filter_map(move |(it, line)| (it.reloads == reloads).then_some(line))
+        };
         let zone = self.publisher.zone.read();
         Status {
+            origins: (choices(&latest.raw, true).chain(choices(&self.at_start, false))).collect(),
             process: std::process::id(),
             folder: (env::current_dir().ok()).and_then(|it| it.to_str().map(String::from)),
             settings: (SETTINGS.iter())

@@ -45,6 +45,8 @@ pub struct Status {
     pub folder: Option<String>,
     /// The settings in effect, whatever their files say by now.
     pub settings: Vec<(String, Vec<String>)>,
+    /// Those that a user has chosen, each with its layer.
+    pub origins: Vec<String>,
     /// Its variable `KUBECONFIG`.
     pub kubeconfig: Option<String>,
     pub ignored_annotations: Vec<String>,

@@ -11,8 +11,10 @@ use tracing::warn;
 
 use super::subscriber::{BYTES_FOR_A_CONNECTION, Subscriber, choose_to_drop};
 use super::subscription::Subscription;
+use super::tenants::{Identity, Tenants};
 pub use super::topic::SubscriberId;
-use super::topic::{Encoded, Topic};
+use super::topic::{BYTES_FOR_A_TOPIC, Encoded, Topic};
+use crate::cluster::api::mirror::Objects;
 use crate::cluster::catalog::Catalog;
 use crate::cluster::catalog::journal::RecentChanges;
 use crate::cluster::catalog::sync::UpToDate;
@@ -24,11 +26,11 @@ use crate::server::metrics::Metrics;
 /// Lines are gathered up to this size for one write.
 const WRITE_BYTES: usize = 16 << 10;
 
-// What counts against `--relay-memory`, beside a connection and the lines that it has not taken yet.
-const BYTES_FOR_A_SUBSCRIPTION: usize = 512;
-const BYTES_FOR_A_DIGEST: usize = 48;
+/// Room for the JSON of the objects that are being sent just now, or else an eighth of the limit.
+const MAX_ENCODED_BYTES: usize = 4 << 20;
 
 pub struct Hub {
+    pub tenants: Tenants,
     topics: BTreeMap<Id, Topic>,
     subscribers: HashMap<SubscriberId, Subscriber>,
     /// Those with a subscription that waits for the relay to catch up.
@@ -37,28 +39,31 @@ pub struct Hub {
     last_id: SubscriberId,
     bytes: usize,
     max_bytes: usize,
+    max_subscribers: usize,
     log_throttle: Throttle,
     metrics: Arc<Metrics>,
 }
 
 impl Hub {
-    pub fn new(max_bytes: usize, metrics: Arc<Metrics>) -> Self {
+    pub fn new(max_bytes: usize, max_subscribers: usize, metrics: Arc<Metrics>) -> Self {
         metrics.relay_subscribers.set(0.0);
         metrics.relay_subscriptions.set(0.0);
         Self {
+            tenants: Tenants::default(),
             topics: BTreeMap::new(),
             subscribers: HashMap::default(),
             pending: BTreeSet::new(),
-            encoded: Encoded::default(),
+            encoded: Encoded::within(MAX_ENCODED_BYTES.min(max_bytes / 8)),
             last_id: 0,
             bytes: 0,
             max_bytes,
+            max_subscribers,
             log_throttle: Throttle::for_logs(),
             metrics,
         }
     }
 
-    /// The subscriber may be gone again at once, if `--relay-memory` is used up.
+    /// The subscriber may be gone again at once, if the relay is full.
     pub fn connect(&mut self, address: IpAddr, now: Instant) -> SubscriberId {
         self.last_id += 1;
         let subscriber = Subscriber::new(address, now);
@@ -68,9 +73,9 @@ impl Hub {
         self.last_id
     }
 
-    pub fn set_node(&mut self, id: SubscriberId, node: &str) {
+    pub fn admit(&mut self, id: SubscriberId, identity: Identity) {
         if let Some(subscriber) = self.subscribers.get_mut(&id) {
-            subscriber.node = Some(node.into());
+            subscriber.identity = identity;
         }
     }
 
@@ -106,7 +111,7 @@ impl Hub {
         let Some(subscriber) = self.subscribers.get_mut(&id) else {
             return;
         };
-        if let Some((old, _)) = subscriber.subscriptions.get_mut(&request.service)
+        if let Some(old) = subscriber.subscriptions.get_mut(&request.service)
             && old.number == request.subscription
         {
             old.endpoints = request.endpoints;
@@ -123,25 +128,23 @@ impl Hub {
         if topic.subscribers.insert(id) {
             self.metrics.relay_subscriptions.add(1.0);
         }
-        let names = request.has.iter().flat_map(|has| has.slices.keys());
-        let digests: usize = names.map(|name| BYTES_FOR_A_DIGEST + name.len()).sum();
-        let bytes = BYTES_FOR_A_SUBSCRIPTION + digests;
-        let new = (Subscription::new(request, now), bytes);
+        let new = Subscription::new(request, now);
+        let bytes = new.bytes();
         let old = subscriber.subscriptions.insert(service.clone(), new);
         if old.is_some() {
-            subscriber.due.retain(|due| *due != service);
+            subscriber.cancel(&service);
         }
         subscriber.make_due(&service);
-        self.charge(id, old.map_or(0, |(_, bytes)| bytes), bytes, now);
+        self.charge(id, old.map_or(0, |old| old.bytes()), bytes, now);
     }
 
     fn unsubscribe(&mut self, id: SubscriberId, service: &Id, now: Instant) {
         if let Some(subscriber) = self.subscribers.get_mut(&id)
-            && let Some((_, bytes)) = subscriber.subscriptions.remove(service)
+            && let Some(old) = subscriber.subscriptions.remove(service)
         {
-            subscriber.due.retain(|due| due != service);
+            subscriber.cancel(service);
             self.leave_topic(id, service);
-            self.charge(id, bytes, 0, now);
+            self.charge(id, old.bytes(), 0, now);
         }
     }
 
@@ -157,17 +160,19 @@ impl Hub {
     }
 
     /// Wakes the subscribers that the changes concern.
-    pub fn catch_up(&mut self, recent: RecentChanges, catalog: &Catalog) {
-        let subscribers = &mut self.subscribers;
+    pub fn catch_up(&mut self, recent: RecentChanges, catalog: &Catalog, now: Instant) {
+        let (subscribers, mut slow) = (&mut self.subscribers, BTreeSet::new());
         let mut refresh = |(service, topic): (&Id, &mut Topic)| {
             let concerns_all =
                 topic.refresh(service, catalog) || recent.sync_changed || topic.is_headless();
             for id in &topic.subscribers {
-                if let Some(subscriber) = subscribers.get_mut(id)
-                    && (concerns_all || subscriber.wants_endpoints(service))
-                {
+                let Some(subscriber) = subscribers.get_mut(id) else {
+                    continue;
+                };
+                if concerns_all || subscriber.wants_endpoints(service) {
                     subscriber.make_due(service);
                 }
+                slow.extend((subscriber.outgoing.len() > 0).then_some(*id));
             }
         };
         if recent.sync_changed {
@@ -192,16 +197,42 @@ impl Hub {
                 subscriber.make_due(&service);
             }
         }
+        self.reshare(recent.reshared);
+        for id in slow {
+            self.recount_backlog(id, catalog, now);
+        }
+    }
+
+    pub fn set_namespaces(&mut self, namespaces: Objects, are_current: bool) {
+        let changed = self.tenants.set_namespaces(namespaces, are_current);
+        self.reshare(changed);
+    }
+
+    fn reshare(&mut self, namespaces: BTreeSet<String>) {
+        for namespace in namespaces {
+            let from_first = self.topics.range(Id::new(&namespace, "")..);
+            for (service, topic) in from_first.take_while(|(it, _)| it.namespace() == namespace) {
+                for id in &topic.subscribers {
+                    (self.subscribers.get_mut(id).into_iter()).for_each(|it| it.make_due(service));
+                }
+            }
+        }
     }
 
     /// Call it every second.
     pub fn tick(&mut self, catalog: &Catalog, now: Instant) {
         let watching = is_watching(catalog);
-        for subscriber in self.subscribers.values() {
-            if subscriber.next_heartbeat(watching, catalog, now).is_some() {
+        let mut expired = Vec::new();
+        for (&id, subscriber) in &self.subscribers {
+            if subscriber.identity.expires.is_some_and(|then| then <= now) {
+                expired.push(id);
+            } else if subscriber.lacks_settings(&self.tenants)
+                || subscriber.next_heartbeat(watching, catalog, now).is_some()
+            {
                 subscriber.wake();
             }
         }
+        expired.into_iter().for_each(|id| self.disconnect(id));
         self.topics.values_mut().for_each(Topic::drop_old_slices);
     }
 
@@ -211,26 +242,37 @@ impl Hub {
         let Some(subscriber) = self.subscribers.get_mut(&id) else {
             return out;
         };
-        if let Some(heartbeat) = subscriber.next_heartbeat(is_watching(catalog), catalog, now) {
-            subscriber.heartbeat = Some(heartbeat.clone());
+        // The settings go first, since the heartbeat lets a new pod start.
+        let lacks_settings = subscriber.lacks_settings(&self.tenants);
+        let settings = lacks_settings.then(|| subscriber.next_settings(&self.tenants));
+        let heartbeat = subscriber.next_heartbeat(is_watching(catalog), catalog, now);
+        subscriber.heartbeat = heartbeat.clone().or(subscriber.heartbeat.take());
+        let bookmarks = [
+            settings.map(Bookmark::Settings),
+            heartbeat.map(Bookmark::Relay),
+        ];
+        for object in bookmarks.into_iter().flatten() {
             let line = Line {
                 r#type: Change::Bookmark,
                 service: None,
                 subscription: None,
-                object: Bookmark::Relay(heartbeat),
+                object,
             };
             write_line(&mut out, &line);
         }
+        let (mut before, mut after) = (0, 0);
         while out.len() < WRITE_BYTES {
             if let Some(line) = subscriber.outgoing.next() {
                 line.write(&mut self.encoded, &mut out);
             } else if let Some(service) = subscriber.due.pop_front()
-                && let Some((subscription, _)) = subscriber.subscriptions.get_mut(&service)
+                && let Some(subscription) = subscriber.subscriptions.get_mut(&service)
                 && let Some(topic) = self.topics.get_mut(&service)
             {
-                subscriber.outgoing = subscription
-                    .catch_up(&service, topic, catalog, now)
-                    .into_iter();
+                let hidden = (self.tenants).hide(&service, &subscriber.identity, catalog.store());
+                before += subscription.bytes();
+                let lines = subscription.catch_up(&service, topic, hidden, catalog, now);
+                after += subscription.bytes();
+                subscriber.outgoing = lines.into_iter();
                 self.pending
                     .extend(subscription.is_pending().then_some((id, service)));
             } else {
@@ -241,26 +283,43 @@ impl Hub {
         if !out.is_empty() {
             subscriber.written = now;
         }
-        let unwritten = out.capacity() + size_of_val(subscriber.outgoing.as_slice());
-        let before = std::mem::replace(&mut subscriber.unwritten_bytes, unwritten);
-        self.charge(id, before, unwritten, now);
+        subscriber.unwritten_bytes = out.capacity();
+        self.charge(id, before, after, now);
+        self.recount_backlog(id, catalog, now);
         out
+    }
+
+    fn recount_backlog(&mut self, id: SubscriberId, catalog: &Catalog, now: Instant) {
+        if let Some(subscriber) = self.subscribers.get_mut(&id) {
+            let (before, after) = subscriber.recount_backlog(catalog.store());
+            self.charge(id, before, after, now);
+        }
     }
 
     fn charge(&mut self, id: SubscriberId, before: usize, after: usize, now: Instant) {
         if let Some(subscriber) = self.subscribers.get_mut(&id) {
-            subscriber.bytes = subscriber.bytes - before + after;
-            self.bytes = self.bytes - before + after;
+            subscriber.bytes = subscriber.bytes + after - before;
+            self.bytes = self.bytes + after - before;
         }
-        while self.bytes > self.max_bytes
+        while let Some((label, limit)) = self.exceeded_limit()
             && let Some((client, victim)) = choose_to_drop(&self.subscribers, id)
         {
-            self.metrics.dropped("relay_memory");
+            self.metrics.dropped(label);
             if self.log_throttle.allows(now) {
-                warn!(%client, "over --relay-memory: dropped a subscriber; raise the limit, or add replicas");
+                warn!(%client, "over {limit}: dropped a subscriber; raise the limit, or add replicas");
             }
             self.disconnect(victim);
         }
+    }
+
+    /// Its label in the metrics, and its name for a user.
+    fn exceeded_limit(&self) -> Option<(&'static str, &'static str)> {
+        let shared = self.topics.len() * BYTES_FOR_A_TOPIC + self.encoded.max_bytes;
+        if self.bytes + shared > self.max_bytes {
+            return Some(("relay_memory", "--relay-memory"));
+        }
+        (self.subscribers.len() > self.max_subscribers)
+            .then_some(("relay_descriptors", "the limit on open files"))
     }
 }
 
@@ -277,10 +336,8 @@ mod tests {
     }
 
     fn hub_for(connections: usize) -> Hub {
-        Hub::new(
-            connections * BYTES_FOR_A_CONNECTION,
-            Arc::new(Metrics::default()),
-        )
+        let bytes = connections * BYTES_FOR_A_CONNECTION * 8 / 7 + 8;
+        Hub::new(bytes, usize::MAX, Arc::new(Metrics::default()))
     }
 
     #[test]

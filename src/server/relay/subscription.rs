@@ -10,12 +10,17 @@ use serde_json::json;
 use super::topic::{Digests, Encoded, Slices, Topic, watch_of};
 use crate::cluster::catalog::Catalog;
 use crate::cluster::catalog::scope_state::{ScopeState, Versions};
+use crate::cluster::catalog::store::Store;
 use crate::cluster::catalog::sync::UpToDate;
 use crate::cluster::objects::Update;
 use crate::cluster::relay::protocol::{
     Bookmark, Change, Digest, Line, Report, Subscribe, milliseconds, write_line,
 };
-use crate::dns::zone::{Coverage, Id};
+use crate::dns::zone::{Coverage, Id, Presence};
+
+/// Its places in the subscriber's tables and in its topic's, the allocator's share included.
+const BYTES_FOR_A_SUBSCRIPTION: usize = 448;
+const BYTES_FOR_A_DIGEST: usize = 48;
 
 pub(super) struct Subscription {
     pub number: u64,
@@ -38,7 +43,7 @@ enum Reported {
 
 /// One line that is still to be written.
 pub(super) struct Outgoing {
-    service: Id,
+    pub service: Id,
     subscription: u64,
     content: Content,
 }
@@ -64,21 +69,34 @@ impl Subscription {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        let digests = self
+            .slices
+            .iter()
+            .map(|(name, _)| BYTES_FOR_A_DIGEST + name.len());
+        BYTES_FOR_A_SUBSCRIPTION + digests.sum::<usize>()
+    }
+
     pub fn is_pending(&self) -> bool {
         self.reported == Some(Reported::Pending)
     }
 
-    /// The lines that bring the sidecar up to date, which from then on it is taken to be.
+    /// The lines that bring the sidecar up to date, which from then on it is taken to be. A Service
+    /// that is `hidden` is sent as absent, with that presence.
     pub fn catch_up(
         &mut self,
         service: &Id,
         topic: &mut Topic,
+        hidden: Option<Presence>,
         catalog: &Catalog,
         now: Instant,
     ) -> Vec<Outgoing> {
         self.is_due = false;
         let watch = watch_of(catalog, service);
-        let (presence, spec) = (topic.presence, topic.spec.clone());
+        let (presence, spec) = match hidden {
+            Some(presence) => (presence, None),
+            None => (topic.presence, topic.spec.clone()),
+        };
         let none = Slices::default();
         let slices = match spec.is_some() && (self.endpoints || topic.is_headless()) {
             true => topic.slices(service, catalog),
@@ -120,7 +138,8 @@ impl Subscription {
                 .unwrap_or_default();
             let min_versions = self.min_versions.unzip().0.unwrap_or_default();
             lines.push(Content::Bookmark(Bookmark::Subscription(Report {
-                coverage,
+                presence,
+                endpoints,
                 versions: Versions {
                     services: own.services.max(min_versions.services),
                     endpoint_slices: own.endpoint_slices.max(min_versions.endpoint_slices),
@@ -192,6 +211,20 @@ impl Subscription {
 }
 
 impl Outgoing {
+    /// The memory that only subscribers keep for its sake.
+    pub fn bytes(&self, store: &Store) -> usize {
+        size_of::<Self>()
+            + match &self.content {
+                Content::Object(_, Update::Slice(id, Some((service, slice))), _)
+                    if !store.holds(service, id, slice) =>
+                {
+                    slice.heap_size()
+                }
+                Content::Deleted(_, name) => name.len(),
+                Content::Object(..) | Content::Bookmark(_) => 0,
+            }
+    }
+
     pub fn write(self, encoded: &mut Encoded, out: &mut Vec<u8>) {
         match &self.content {
             Content::Object(change, update, digest) => {

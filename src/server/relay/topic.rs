@@ -15,8 +15,9 @@ use crate::cluster::objects::Update;
 use crate::cluster::relay::protocol::{Digest, digest};
 use crate::dns::zone::{Id, Kind, Presence, Scope, Slice, Spec};
 
-/// Room for the JSON of the objects that are being sent just now.
-const MAX_ENCODED_BYTES: usize = 4 << 20;
+/// Its place in the hub's table, its set of subscribers and its name.
+pub(super) const BYTES_FOR_A_TOPIC: usize = 704;
+const BYTES_FOR_AN_ENCODED_OBJECT: usize = 128;
 
 pub type SubscriberId = u64;
 /// Slices by name, in order.
@@ -103,22 +104,31 @@ impl Topic {
 }
 
 /// The JSON of objects, so that a change is encoded once however many it goes to.
-#[derive(Default)]
 pub(super) struct Encoded {
     objects: HashMap<(Id, Digest), Box<RawValue>>,
     bytes: usize,
+    pub max_bytes: usize,
 }
 
 impl Encoded {
+    pub fn within(max_bytes: usize) -> Self {
+        Self {
+            objects: HashMap::default(),
+            bytes: 0,
+            max_bytes,
+        }
+    }
+
     pub fn get(&mut self, update: &Update, digest: Digest) -> Option<&RawValue> {
         let (Update::Service(id, _) | Update::Slice(id, _)) = update;
         let key = (id.clone(), digest);
         if !self.objects.contains_key(&key) {
-            if self.bytes > MAX_ENCODED_BYTES {
-                *self = Self::default();
-            }
             let json = to_raw_value(&export::object(update)?).ok()?;
-            self.bytes += json.get().len();
+            let bytes = BYTES_FOR_AN_ENCODED_OBJECT + json.get().len();
+            if self.bytes + bytes > self.max_bytes {
+                *self = Self::within(self.max_bytes);
+            }
+            self.bytes += bytes;
             self.objects.insert(key.clone(), json);
         }
         self.objects.get(&key).map(|json| &**json)

@@ -34,18 +34,44 @@ fn names_are_explained_from_a_relay() {
 }
 
 #[test]
+fn another_tenants_service_is_neither_confirmed_nor_suggested() {
+    let api = Api::new(&[in_namespace("b", headless("payroll"))]);
+    let relay = Relay::watching(&api, "");
+    let server = Pod::start(&format!(
+        "{} --upstream {}",
+        relay.options("a"),
+        upstream(NXDomain)
+    ));
+    for name in ["payroll.b", "payrol.b"] {
+        let name = format!("{name}.svc.cluster.local");
+        eventually("warn:not-cluster-dns fail:not-shared", || {
+            server.findings(&name)
+        });
+    }
+    assert!(!server.doctor("payrol.b").stdout.contains("payroll"));
+}
+
+#[test]
 fn the_faults_of_a_relay_are_told_apart() {
     let aloof = Pod::with_objects("--relay OWN_IP:1055 --allow 192.0.2.0/24");
     let api = Api::new(&[]);
     api.script(|_| Some(Fault::Status(403)));
     let kubeconfig = api.kubeconfig_file();
     let blind = Pod::with_variables(
+        &format!(
+            "--relay OWN_IP:1055 --relay-share all --upstream {}",
+            upstream(NoError)
+        ),
+        &[("KUBECONFIG", &kubeconfig)],
+    );
+    let private = Pod::with_variables(
         &format!("--relay OWN_IP:1055 --upstream {}", upstream(NoError)),
         &[("KUBECONFIG", &kubeconfig)],
     );
     for (relay, port, cause) in [
         (&aloof, 1056, "relay-unreachable"),
         (&aloof, 1055, "relay-refuses"),
+        (&private, 1055, "relay-wants-token"),
         (&blind, 1054, "not-a-relay"),
         (&blind, 1055, "relay-watch-down"),
     ] {

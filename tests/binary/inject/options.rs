@@ -103,12 +103,13 @@ fn a_zone_that_is_given_replaces_the_pods_label() {
 }
 
 #[test]
-fn behind_a_relay_there_is_no_role_and_no_token() {
+fn behind_a_relay_there_is_no_role_and_only_a_token_for_the_relay() {
     let relay = "--watch-from tier.dns.svc.cluster.local:9154";
     let injected = inject(relay, POD);
-    for absent in ["Role", "serviceAccountToken", "podnamed-token"] {
+    for absent in ["Role", "kube-root-ca.crt"] {
         assert!(!injected.stdout.contains(absent), "{injected:?}");
     }
+    assert!(injected.stdout.contains("audience: podnamed"));
     let names = Vec::from_iter(variables(&injected).into_iter().map(|(name, _)| name));
     let expected = [
         "WATCH_FROM",
@@ -116,6 +117,7 @@ fn behind_a_relay_there_is_no_role_and_no_token() {
         "ANNOTATIONS",
         "STATE_DIR",
         "MAX_ENDPOINTS",
+        "WATCH_TOKEN",
         "WRITE_RESOLV_CONF",
         "NODE",
         "TOPOLOGY_ZONE",

@@ -1,7 +1,7 @@
 //! An API server that lists and watches, and fails in the ways that a real one seldom does on demand.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread::spawn;
@@ -45,6 +45,12 @@ impl Request {
             "Service"
         } else if self.target.contains("/limitranges") {
             "LimitRange"
+        } else if self.target.contains("/namespaces?") {
+            "Namespace"
+        } else if self.target.contains("/configmaps") {
+            "ConfigMap"
+        } else if self.target.contains("/tokenreviews") {
+            "TokenReview"
         } else {
             "EndpointSlice"
         }
@@ -53,7 +59,7 @@ impl Request {
     fn covers(&self, object: &Value) -> bool {
         let namespace = format!(
             "/namespaces/{}/",
-            object["metadata"]["namespace"].as_str().unwrap()
+            object["metadata"]["namespace"].as_str().unwrap_or_default()
         );
         object["kind"] == self.kind()
             && (self.target.contains(&namespace) || !self.target.contains("/namespaces/"))
@@ -142,7 +148,15 @@ impl Api {
 
     /// A server that has listed and has both its watches open.
     pub fn watched_by(&self, upstream: &Upstream, options: &str) -> Server {
-        let watches = || self.state.lock().unwrap().watches.len();
+        let watches = || {
+            let is_for_records = |it: &Request| ["Service", "EndpointSlice"].contains(&it.kind());
+            let state = self.state.lock().unwrap();
+            state
+                .watches
+                .iter()
+                .filter(|(it, _)| is_for_records(it))
+                .count()
+        };
         let before = watches();
         let server = self
             .serve(upstream, &format!("--sync-timeout never {options}"))
@@ -237,8 +251,21 @@ fn key(object: &Value) -> String {
     )
 }
 
+/// A token is valid if it is `NAMESPACE.….AUDIENCE`. As an old authenticator would, this accepts
+/// any audience, and reports which it was.
+fn review(body: &[u8]) -> Value {
+    let review: Value = serde_json::from_slice(body).unwrap();
+    let token = review["spec"]["token"].as_str().unwrap();
+    let [namespace, _, audience] = token.split('.').collect::<Vec<_>>()[..] else {
+        return json!({"status": {"error": "invalid bearer token"}});
+    };
+    let user = json!({"username": format!("system:serviceaccount:{namespace}:default")});
+    json!({"status": {"authenticated": true, "audiences": [audience], "user": user}})
+}
+
 fn handle(mut stream: TcpStream, state: &Mutex<State>) {
-    let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+    let mut reader = BufReader::new(&stream);
+    let lines = (&mut reader).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
     let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else {
         return;
@@ -246,6 +273,11 @@ fn handle(mut stream: TcpStream, state: &Mutex<State>) {
     let token = head
         .iter()
         .find_map(|line| line.strip_prefix("authorization: Bearer "));
+    let length = head
+        .iter()
+        .find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.map_or(0, |it| it.parse().unwrap())];
+    _ = reader.read_exact(&mut body);
     let request = Request {
         target: target.into(),
         token: token.unwrap_or_default().into(),
@@ -276,6 +308,7 @@ fn handle(mut stream: TcpStream, state: &Mutex<State>) {
                     .to_string(),
             );
         }
+        None if request.kind() == "TokenReview" => respond(201, review(&body).to_string()),
         None if request.is_watch() => {
             let missed = state.events.iter().skip(
                 request

@@ -39,6 +39,15 @@ pub fn slice(service: &str, addresses: &[impl AsRef<str>]) -> Value {
     })
 }
 
+pub fn in_namespace(namespace: &str, mut object: Value) -> Value {
+    object["metadata"]["namespace"] = namespace.into();
+    object
+}
+
+pub fn namespace(name: &str, annotations: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}})
+}
+
 pub fn many_addresses(count: usize) -> Vec<String> {
     (0..count)
         .map(|index| format!("10.2.{}.{}", index / 250, index % 250 + 1))

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::api::Api;
+use super::folder::Folder;
 use crate::common::dns::TcpPeer;
 use crate::common::server::Server;
 use crate::common::upstream::Upstream;
@@ -14,6 +15,12 @@ use crate::common::upstream::Upstream;
 pub struct Relay {
     pub server: Server,
     pub address: SocketAddr,
+    tokens: Folder,
+}
+
+/// The relay runs in `shop`, whose pods may have everything.
+pub fn token_of(namespace: &str) -> String {
+    format!("{namespace}..podnamed")
 }
 
 impl Relay {
@@ -36,18 +43,46 @@ impl Relay {
     fn of(server: Server) -> Self {
         let line = server.logged("relay listening");
         let address = line["address"].as_str().unwrap().parse().unwrap();
-        Self { server, address }
+        Self {
+            server,
+            address,
+            tokens: Folder::new(),
+        }
     }
 
     /// It names pods unlike both the relay and cluster DNS.
     pub fn sidecar(&self, upstream: &Upstream, options: &str) -> Server {
-        let from = format!("--watch-from {} --sync-timeout never", self.address);
+        self.sidecar_in("shop", upstream, options)
+    }
+
+    pub fn sidecar_in(&self, namespace: &str, upstream: &Upstream, options: &str) -> Server {
+        let from = format!("{} --sync-timeout never", self.options(namespace));
         Server::start(upstream, &format!("{from} --endpoint-names pod {options}")).ready()
     }
 
+    /// They lead a sidecar of that namespace here.
+    pub fn options(&self, namespace: &str) -> String {
+        format!(
+            "--watch-from {} {}",
+            self.address,
+            self.token_option(namespace)
+        )
+    }
+
+    pub fn token_option(&self, namespace: &str) -> String {
+        format!(
+            "--watch-token {}",
+            self.tokens.write(namespace, token_of(namespace))
+        )
+    }
+
     pub fn subscriber(&self) -> Subscriber {
+        self.subscriber_with(&token_of("shop"))
+    }
+
+    pub fn subscriber_with(&self, token: &str) -> Subscriber {
         let head = "POST /v1/watch HTTP/1.1\r\nHost: relay\r\nTransfer-Encoding: chunked";
-        Subscriber::new(self.address, head)
+        Subscriber::with_token(self.address, head, token)
     }
 }
 
@@ -62,6 +97,14 @@ impl Subscriber {
     }
 
     pub fn new(relay: SocketAddr, head: &str) -> Self {
+        Self::with_token(relay, head, &token_of("shop"))
+    }
+
+    pub fn with_token(relay: SocketAddr, head: &str, token: &str) -> Self {
+        Self::bare(relay, &format!("{head}\r\nAuthorization: Bearer {token}"))
+    }
+
+    pub fn bare(relay: SocketAddr, head: &str) -> Self {
         let mut stream = BufReader::new(TcpPeer::new(relay).0);
         _ = stream
             .get_mut()
@@ -110,6 +153,14 @@ impl Subscriber {
             words.replace('"', "")
         };
         self.objects().into_iter().map(words).collect()
+    }
+
+    /// Reads this many lines about Services, or up to the end.
+    pub fn skip_lines(&mut self, count: usize) {
+        let lines = (&mut self.stream).lines().map_while(Result::ok);
+        lines
+            .filter(|it| it.contains("subscription"))
+            .nth(count - 1);
     }
 
     /// Returns once the relay has closed the connection.

@@ -57,6 +57,12 @@ fn one_install_and_one_label_give_a_new_namespace_its_pod_names() {
     }
     assert_eq!(shop.kubectl("get roles,rolebindings -o name").run(), "");
 
+    let dns = "--reuse-values --set shared.clusterIP=$(kubectl get service podnamed-shared -n podnamed -o jsonpath={.spec.clusterIP})";
+    example
+        .shell(&format!(
+            "helm upgrade podnamed {CHART} -n podnamed --wait {dns}"
+        ))
+        .unwrap();
     let service = kubectl("get service podnamed-shared -n podnamed -o json");
     let service = service.json()["spec"].take();
     assert_eq!(service["ipFamilies"], json!(["IPv4", "IPv6"]));

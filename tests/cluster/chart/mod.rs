@@ -7,6 +7,7 @@ mod monitoring;
 mod node;
 mod relay;
 mod shared;
+mod tenants;
 mod values;
 mod webhook;
 

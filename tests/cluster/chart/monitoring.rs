@@ -25,7 +25,7 @@ fn every_query_gets_series_from_a_real_prometheus() {
     let silent = UdpSocket::bind((NODE_IP, 0)).unwrap();
     let silent = silent.local_addr().unwrap();
     let values = format!(
-        "shared: {{enabled: true, replicas: 1, drainSeconds: 0, settings: {{route: 'silent.test={silent}'}}}}"
+        "shared: {{enabled: true, replicas: 1, drainSeconds: 0, clusterIP: 10.96.0.54, settings: {{relay-share: all, route: 'silent.test={silent}'}}}}"
     );
     let _release = Release::install(&ns, &values);
     let pod = &ns.ready_pods("app.kubernetes.io/component=shared", 1)[0];

@@ -54,7 +54,7 @@ fn a_pod_on_the_hosts_network_resolves_a_service_by_a_watch_or_the_relay() {
         tier.metric("podnamed_relay_subscribers")
     });
     let pods = ns.kubectl("get pods -o json -l app.kubernetes.io/component=node");
-    assert!(!pods.run().contains("serviceAccountToken"));
+    assert!(!pods.run().contains("kube-root-ca.crt"));
 }
 
 fn assert_each_node_answers(ns: &Namespace, name: &str, address: &str) {

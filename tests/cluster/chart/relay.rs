@@ -29,6 +29,7 @@ fn a_redis_client_with_no_permissions_follows_redirects_in_another_namespace() {
     let [system, data, shop] = ["tier", "redis-far", "redis-client"].map(Namespace::new);
     let release = tier(&system);
     let nodes = recipes::redis::cluster(&data);
+    (data.kubectl(&format!("annotate service redis podnamed/share={shop}"))).run();
     let client = client(
         &shop,
         "redis:7.0",
@@ -138,6 +139,10 @@ fn after_an_outage_and_a_restore_of_etcd_the_records_go_back_too() {
         }
     };
     home.publish("db", &["10.9.0.1"]);
+    kubectl(&format!(
+        "annotate namespace {home} podnamed/share={abroad}"
+    ))
+    .run();
     back_up_etcd();
 
     // The restored cluster must not catch up with the watches' version while the test waits.

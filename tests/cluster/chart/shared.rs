@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 fn a_rolling_restart_loses_no_look_up_even_in_a_short_outage_of_kube_proxy() {
     let (ns, shop) = (Namespace::new("shared"), Namespace::new("shop"));
     shop.publish("web", &["10.9.0.1"]);
-    let release = Release::install(&ns, "shared: {enabled: true}");
+    let release = Release::install(&ns, "shared: {enabled: true, clusterIP: 10.96.0.53}");
     let name = release.name("shared");
     let old_pods = ns.ready_pods(PODS, REPLICAS);
     let field = |kind, path| {

@@ -26,7 +26,7 @@ fn each_part_comes_alone() {
     #[rustfmt::skip]
     let cases = [
         ("{}", ""),
-        ("shared: {enabled: true}", "ClusterRole ClusterRoleBinding Deployment PodDisruptionBudget Service ServiceAccount"),
+        ("shared: {enabled: true}", "ClusterRole ClusterRole ClusterRoleBinding ClusterRoleBinding Deployment PodDisruptionBudget Service ServiceAccount"),
         ("node: {enabled: true}", "ClusterRole ClusterRoleBinding DaemonSet ServiceAccount"),
         ("node: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "DaemonSet"),
         (
@@ -165,7 +165,9 @@ fn the_schema_takes_the_addresses_that_the_binary_takes() {
 #[test]
 fn the_relay_can_be_turned_off() {
     for relays in [true, false] {
-        let objects = render(&format!("shared: {{enabled: true, relay: {relays}}}"));
+        let objects = render(&format!(
+            "shared: {{enabled: true, clusterIP: 10.96.0.53, relay: {relays}}}"
+        ));
         assert_eq!(json!(objects.unwrap()).to_string().contains("9154"), relays);
     }
 }
@@ -181,6 +183,7 @@ fn a_wrong_value_is_refused_by_name() {
         ("shared: {resources: {limit: {}}}", "'limit' not allowed"),
         ("shared: {settings: {endpointNames: pod}}", "'endpointNames' not allowed"),
         ("node: {settings: {upstream: [dns.example]}}", "/node/settings/upstream"),
+        ("shared: {enabled: true, relay: false}", "would serve nothing"),
         ("injection: {enabled: true}", "no relay"),
         ("injection: {enabled: true, method: auto}", "--reset-then-reuse-values --set injection.method=null"),
         ("injection: {enabled: true, policyVersion: ''}", "injection.policyVersion is gone"),

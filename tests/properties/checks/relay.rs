@@ -11,6 +11,7 @@ use podnamed::cluster::{DEMO, file};
 use podnamed::dns::zone::{Scope, WantedService};
 use podnamed::server::metrics::Metrics;
 use podnamed::server::relay::hub::Hub;
+use podnamed::server::relay::tenants::Identity;
 
 fn catalog(variable: (&str, &str), metrics: &Arc<Metrics>, now: Instant) -> Catalog {
     Catalog::new(
@@ -28,6 +29,7 @@ fn sidecar(metrics: &Arc<Metrics>, now: Instant) -> (Follower, Catalog) {
     follower.connected(&catalog, now);
     for service in ["shop/web", "shop/api"] {
         let want = WantedService {
+            is_new: true,
             service: service.parse().unwrap(),
             endpoints: false,
             urgent: false,
@@ -46,8 +48,13 @@ pub fn relay_requests(bytes: &[u8]) {
     catalog.handle(Event::Snapshot(Scope::All, demo), now);
     catalog.handle(Event::UpToDate(Scope::All, UpToDate::Now), now);
     let (mut follower, mut own) = sidecar(&metrics, now);
-    let mut hub = Hub::new(48 << 10, metrics.clone());
+    let mut hub = Hub::new(56 << 10, 1, metrics.clone());
     let id = hub.connect([127, 0, 0, 1].into(), now);
+    let identity = Identity {
+        namespace: "shop/shop".parse().ok(),
+        ..Identity::default()
+    };
+    hub.admit(id, identity);
     for line in bytes.split(|&byte| byte == b'\n') {
         let Ok(request) = serde_json::from_slice(line) else {
             continue;

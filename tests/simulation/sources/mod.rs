@@ -21,6 +21,7 @@ use podnamed::dns::answer::Verdict;
 use podnamed::dns::zone::{Id, Scope, WantedService};
 use podnamed::server::metrics::Metrics;
 use podnamed::server::relay::hub::SubscriberId;
+use podnamed::server::relay::tenants::Identity;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -67,6 +68,7 @@ impl World {
 
     fn follow(&mut self, service: &str) {
         let want = WantedService {
+            is_new: true,
             service: Id::new("shop", service),
             endpoints: false,
             urgent: false,
@@ -97,12 +99,14 @@ impl World {
         let &mut (replica, id) = self.connection.get_or_insert_with(|| {
             let replica = self.random.random_range(0..2);
             follower.connected(&self.sidecar, now);
-            (
-                replica,
-                self.replicas[replica]
-                    .hub
-                    .connect([10, 0, 0, 1].into(), now),
-            )
+            let hub = &mut self.replicas[replica].hub;
+            let id = hub.connect([10, 0, 0, 1].into(), now);
+            let identity = Identity {
+                sees_all: true,
+                ..Identity::default()
+            };
+            hub.admit(id, identity);
+            (replica, id)
         });
         let Replica { hub, catalog, .. } = &mut self.replicas[replica];
         for line in follower

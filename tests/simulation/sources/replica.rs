@@ -34,7 +34,7 @@ impl Replica {
         );
         Self {
             catalog: Catalog::new(&settings, &[Scope::All], metrics.cluster.clone(), now),
-            hub: Hub::new(4 << 20, metrics),
+            hub: Hub::new(4 << 20, 100, metrics),
             lags_until: now,
             progress: Progress::START,
             paused_until: now,
@@ -57,7 +57,7 @@ impl Replica {
             .handle(Event::UpToDate(Scope::All, self.progress.up_to_date), now);
         self.catalog.handle_time(now);
         let news = self.catalog.take_recent_changes();
-        self.hub.catch_up(news, &self.catalog);
+        self.hub.catch_up(news, &self.catalog, now);
     }
 
     fn take_step(

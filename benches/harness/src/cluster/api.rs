@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::http::Request;
 
 use super::{NAMESPACE, Pod, Service};
@@ -83,6 +83,14 @@ impl Api {
             self.call("DELETE", &path_of(&object)?, &Value::Null)?;
         }
         Ok(())
+    }
+
+    /// A new token for a relay, as the kubelet gets one for each sidecar.
+    pub fn token(&self) -> Result<String> {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/reader/token");
+        let spec = json!({"audiences": ["podnamed"], "expirationSeconds": 86_400});
+        let reply: Value = serde_json::from_str(&self.call("POST", &path, &json!({"spec": spec}))?)?;
+        Ok(reply["status"]["token"].as_str().context("no token")?.into())
     }
 
     /// The text of the reply.

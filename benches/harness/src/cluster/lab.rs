@@ -46,6 +46,7 @@ impl Lab {
         lab.kubectl(&format!("create serviceaccount reader -n {NAMESPACE}"))?;
         lab.kubectl("create clusterrole reader --verb=list,watch --resource=services,endpointslices,endpoints,namespaces")?;
         lab.kubectl(&format!("create clusterrolebinding reader --clusterrole=reader --serviceaccount={NAMESPACE}:reader"))?;
+        lab.kubectl(&format!("create clusterrolebinding reviewer --clusterrole=system:auth-delegator --serviceaccount={NAMESPACE}:reader"))?;
         let token = lab.kubectl(&format!(
             "create token reader -n {NAMESPACE} --duration=48h"
         ))?;

@@ -65,6 +65,9 @@ impl<'a> Tier<'a> {
             .map(|it| format!("--host=tier.test={}", it.ip()));
         let mut all = Vec::from_iter(hosts);
         all.push(format!("--watch-from=tier.test:{PORT}"));
+        let token = (self.options.scratch).join(format!("token-{}", fastrand::u64(..)));
+        std::fs::write(&token, self.lab.api.token()?)?;
+        all.push(format!("--watch-token={}", token.display()));
         all.extend(flags.iter().map(|&flag| flag.into()));
         Server::spawn(
             Kind::Podnamed,

@@ -2,11 +2,14 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrStorage, bind, connect, socket};
 
 use crate::cluster::{Lab, NAMESPACE, Service, Tier};
+use crate::host;
 use crate::options::Options;
 use crate::report::{figure, median, millis, quantile, row, table};
 
@@ -18,12 +21,18 @@ struct Subscriber(BufReader<TcpStream>);
 pub fn run(tier: &Tier, services: &mut [Service], lab: &Lab, options: &Options) -> Result<()> {
     let (shared, others) = services.split_first_mut().context("no Services")?;
     let (count, relay) = (options.size(5_000, 20), &tier.replicas[0]);
-    let mut subscribers = Vec::new();
-    for number in 0..count {
+    let tokens = (0..count).map(|_| lab.api.token()).collect::<Result<Vec<_>>>()?;
+    let (mut subscribers, api_server) = (Vec::new(), lab.api_server()?);
+    let (began, api_cpu) = (Instant::now(), api_server.cpu()?);
+    for (number, token) in tokens.iter().enumerate() {
         let own = (1..SERVICES_EACH).map(|index| &others[(number + index) % others.len()]);
-        let subscriber = Subscriber::new(tier.addresses[0], own.chain([&*shared]));
+        let subscriber = Subscriber::new(tier.addresses[0], token, own.chain([&*shared]));
         subscribers.push(relay.blame(subscriber)?);
     }
+    table(&format!("{count} subscribers connect, each with a token of its own"), &["", "seconds", "the API server's CPU, s"]);
+    let costs = [began.elapsed(), api_server.cpu()? - api_cpu];
+    row("podnamed", costs.map(|it| figure(it.as_secs_f64())));
+
     let (mut delays, cpu) = (Vec::new(), relay.process().cpu()?);
     for pod in 0..shared.pods.len() {
         let start = Instant::now();
@@ -56,8 +65,13 @@ pub fn run(tier: &Tier, services: &mut [Service], lab: &Lab, options: &Options) 
 
 impl Subscriber {
     /// Subscribes as a sidecar does, and returns once it has every Service.
-    fn new<'a>(relay: SocketAddr, services: impl Iterator<Item = &'a Service>) -> Result<Self> {
-        let mut stream = TcpStream::connect(relay)?;
+    fn new<'a>(relay: SocketAddr, token: &str, services: impl Iterator<Item = &'a Service>) -> Result<Self> {
+        // As a pod, it has an address of its own.
+        let socket = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        let own = SocketAddr::new(host::fresh_address().ip(), 0);
+        bind(socket.as_raw_fd(), &SockaddrStorage::from(own))?;
+        connect(socket.as_raw_fd(), &SockaddrStorage::from(relay))?;
+        let mut stream = TcpStream::from(socket);
         stream.set_read_timeout(Some(Duration::from_secs(30)))?;
         let line = |it: &Service| {
             format!(
@@ -67,6 +81,7 @@ impl Subscriber {
         };
         let lines: String = services.map(line).collect();
         let head = "POST /v1/watch HTTP/1.1\r\nHost: relay\r\nTransfer-Encoding: chunked";
+        let head = format!("{head}\r\nAuthorization: Bearer {token}");
         stream.write_all(format!("{head}\r\n\r\n{:x}\r\n{lines}\r\n", lines.len()).as_bytes())?;
         let mut subscriber = Self(BufReader::new(stream));
         for _ in 0..SERVICES_EACH {
