@@ -111,7 +111,7 @@ impl Reloader {
         self.current = new;
         self.save();
         if differs {
-            info!(files = ?changed, "reloaded the settings");
+            info!(files = ?changed, from_relay = has_news, "reloaded the settings");
         }
         Some((&self.current, differs))
     }

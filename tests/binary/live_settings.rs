@@ -119,7 +119,7 @@ fn a_wrong_value_is_reported_and_the_last_good_one_stays_while_the_others_change
         json!({"podnamed/block": "a..b", "podnamed/only": "example"}),
         json!({"podnamed/block": "namespace.example", "podnamed/only": ""}),
         json!({"podnamed/block": "namespace.example", "podnamed/onyl": "example"}),
-        json!({"podnamed/block": "cluster.local", "podnamed/only": "example"}),
+        json!({"podnamed/block": "namespace.example", "podnamed/only": "example", "podnamed/alias": "a.example=a.example"}),
     ]) {
         let address = format!("10.0.0.{number}");
         wrong["podnamed/host"] = format!("db.example={address}").into();

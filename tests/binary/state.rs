@@ -148,7 +148,7 @@ fn a_file_that_is_dated_far_ahead_does_not_count_as_new() {
             .unwrap();
         let upstream = Upstream::new(|asked| Some(asked.service()));
         let server = api.serve(&upstream, &format!("{option} --sync-timeout 0"));
-        assert_eq!(server.ask("web.shop~ SRV").contains(SRV), counts);
+        assert_eq!(server.ask("web.shop~ SRV").contains("10-1-0-1"), counts);
     }
 }
 

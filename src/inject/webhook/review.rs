@@ -9,6 +9,7 @@ use crate::config::annotations::ONLY;
 use crate::config::input::count_values;
 use crate::inject::options::NAMESPACE_ANNOTATIONS;
 use crate::inject::tree::list;
+use crate::inject::undo::WIRING;
 use crate::inject::{self, Admitted, Options, Refusal, sidecar};
 
 /// Where the API server sends its reviews. Its configuration decides for which pods.
@@ -17,7 +18,6 @@ pub(super) const PATH: &str = "/labelled";
 pub(super) const REQUIRED_PATH: &str = "/required";
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
-const WIRING: &str = "podnamed/wiring";
 /// The annotation that says why a pod has no sidecar.
 pub const SKIPPED: &str = "podnamed/skipped";
 /// A value of two bytes takes hundreds once it is parsed. A large pod has a few thousand.

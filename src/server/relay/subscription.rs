@@ -211,14 +211,14 @@ impl Subscription {
 }
 
 impl Outgoing {
-    /// The memory that only subscribers keep for its sake.
+    /// The memory that only subscribers keep for its sake, with the gaps that this leaves in the heap.
     pub fn bytes(&self, store: &Store) -> usize {
         size_of::<Self>()
             + match &self.content {
                 Content::Object(_, Update::Slice(id, Some((service, slice))), _)
                     if !store.holds(service, id, slice) =>
                 {
-                    slice.heap_size()
+                    slice.heap_size() * 3 / 2
                 }
                 Content::Deleted(_, name) => name.len(),
                 Content::Object(..) | Content::Bookmark(_) => 0,
