@@ -1,4 +1,4 @@
-# One static binary in an empty image, for the builder's architecture: docker build -t podnamed:0.2.0 .
+# One static binary in an empty image, for the builder's architecture: docker build -t podnamed:0.3.0 .
 ARG BUILDER=rust:1.95-bookworm
 
 FROM $BUILDER AS build

@@ -47,7 +47,7 @@ spec:
           - {name: net.ipv4.ip_unprivileged_port_start, value: "0"} # port 53 without root
       initContainers:
         - name: podnamed
-          image: podnamed:0.2.0 # EDIT: where you pushed it
+          image: podnamed:0.3.0 # EDIT: where you pushed it
           restartPolicy: Always # a sidecar: it starts first and ends last
           args: [serve]
           env:

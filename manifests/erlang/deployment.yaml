@@ -31,7 +31,7 @@ spec:
           - {name: ndots, value: "5"}
       initContainers:
         - name: podnamed
-          image: podnamed:0.2.0 # EDIT: where you pushed it
+          image: podnamed:0.3.0 # EDIT: where you pushed it
           restartPolicy: Always # a sidecar: it starts first and ends last
           args: [serve]
           env:

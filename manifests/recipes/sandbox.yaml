@@ -18,7 +18,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: podnamed
-          image: podnamed:0.2.0
+          image: podnamed:0.3.0
           args: [serve, --no-watch, "--listen=[::]:1053", --drain=5s, --only=example.test]
           readinessProbe:
             httpGet: {path: /readyz, port: 9153}
