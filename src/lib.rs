@@ -2,7 +2,7 @@
 //! the Kubernetes API, and forwards everything else.
 //!
 //! The interface is the command line. What is public here is for the tests, and may change in any
-//! release. `docs/architecture.md` is the map of this crate.
+//! release. `docs/contributing/architecture.md` is the map of this crate.
 
 mod cli;
 pub mod cluster;

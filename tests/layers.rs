@@ -1,4 +1,4 @@
-//! Keeps the rules of `docs/architecture.md`: what each folder of `src` may know.
+//! Keeps the rules of `docs/contributing/architecture.md`: what each folder of `src` may know.
 
 use std::fs;
 use std::path::{Path, PathBuf};

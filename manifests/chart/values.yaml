@@ -1,4 +1,4 @@
-# Each part is off until you turn it on. docs/chart.md is the manual.
+# Each part is off until you turn it on. docs/reference/chart.md is the manual.
 #
 # Each `settings` map takes the settings of `podnamed serve`, under the same keys as its --config file:
 #

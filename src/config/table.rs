@@ -105,7 +105,7 @@ pub static SETTINGS: &[Setting] = &[
     list("block", "SUFFIX", "Answer NXDOMAIN for a domain and all names below it, without asking an upstream")
         .in_layers(),
     list("only", "SUFFIX", "Resolve only this domain and the names below it; any other query gets NXDOMAIN, and no upstream hears of it")
-        .in_layers().more("See [an allow-list](allow-list.md)."),
+        .in_layers().more("See [an allow-list](../allow-list.md)."),
     switch("audit", "Refuse nothing for --only and --block, but log each name that they would refuse; without --only, log every name").in_layers(),
     single("ip-family", "4|6", "Answer only with IPv4 or only with IPv6 addresses; queries for the other kind get an empty answer at once [default: both]").reloads(),
     list("zone-file", "FILE", "Serve a zone from a file in the format of RFC 1035; write ZONE=FILE if the file does not name its zone")
@@ -129,7 +129,7 @@ pub static SETTINGS: &[Setting] = &[
     single("relay", "ADDR", "Act as a relay: on this address, pass the watched Services on to podnameds that run with --watch-from")
         .not_an_annotation(OPENS_ACCESS).not_in_chart().more("It serves the clients in `--allow`. The port defaults to 9154."),
     single("relay-share", "namespace|all", "Whether a relay gives a sidecar only its own namespace's Services and those shared with it, or asks for no token and gives all [default: namespace; with --objects or --demo, all]")
-        .not_an_annotation(OPENS_ACCESS).only_in(&[Shared]).more("See [sharing](fleet.md#share-a-service)."),
+        .not_an_annotation(OPENS_ACCESS).only_in(&[Shared]).more("See [sharing](../fleet.md#share-a-service)."),
     single("relay-memory", "SIZE", "The most memory that a relay may use for the podnameds that connect to it").or("256Mi")
         .not_an_annotation(NEEDS_MEMORY).only_in(&[Shared]).more("See [its limits](relay.md#limits)."),
     single("behind", "NAMESPACE/NAME", "The Service that sends queries to this pod; /readyz fails if that Service is also an upstream, since queries would loop")
@@ -143,7 +143,7 @@ pub static SETTINGS: &[Setting] = &[
     list("publish-unready", "SERVICE", "List the pods of this Service even when they are not ready, like publishNotReadyAddresses; write NAME, NAMESPACE/NAME or *")
         .more("See [pods that are not ready](records.md#pods-that-are-not-ready)."),
     list("mesh", "SERVICE", "The pods of this Service form a mesh: name them as --endpoint-names pod does, and list them as --publish-unready does; write NAME, NAMESPACE/NAME or *")
-        .more("See [a mesh](mesh.md)."),
+        .more("See [a mesh](../mesh.md)."),
     single("node", "NAME", "The node that podnamed runs on, which the names same.node.SERVICE and same.zone.SERVICE need")
         .not_in_chart().more("See [those names](records.md#names-for-a-zone-or-a-node)."),
     single("topology-zone", "NAME", "The availability zone that podnamed runs in [default: the zone of any endpoint on --node]")

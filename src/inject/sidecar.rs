@@ -45,7 +45,7 @@ const LOCATION: [(&str, &str); 2] = [
     ),
 ];
 
-// docs/sizing.md has the measurement behind these three.
+// docs/reference/sizing.md has the measurement behind these three.
 pub(super) const MAX_ENDPOINTS: usize = 20_000;
 const BASE_BYTES: usize = 42 << 20;
 const BYTES_PER_ENDPOINT: usize = 1 << 10;

@@ -14,11 +14,17 @@ fn read(path: impl AsRef<Path>) -> String {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let docs = fs::read_dir(Path::new(ROOT).join("docs"))
-        .unwrap()
+    let docs = ["docs", "docs/reference", "docs/contributing"]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(Path::new(ROOT).join(folder)).unwrap())
         .map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    let others = ["README.md", "CONTRIBUTING.md", "tests/lab/README.md"];
+    let others = [
+        "README.md",
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "tests/lab/README.md",
+    ];
     let others = others.map(|page| Path::new(ROOT).join(page));
     pages.chain(others).collect()
 }
@@ -262,7 +268,7 @@ fn the_table_of_metrics_is_what_is_served() {
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let served = Vec::from_iter(std::collections::BTreeSet::from_iter(served));
-    let page = read("docs/metrics.md");
+    let page = read("docs/reference/metrics.md");
     let names = page
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split('`').next());

@@ -1,4 +1,4 @@
-//! The rules of `docs/records.md`.
+//! The rules of `docs/reference/records.md`.
 
 use std::collections::BTreeSet;
 

@@ -48,10 +48,10 @@ fn the_charts_schema() {
 
 #[test]
 fn the_table_of_options() {
-    assert_table_current("docs/settings.md", &tables::options());
+    assert_table_current("docs/reference/settings.md", &tables::options());
 }
 
 #[test]
 fn the_table_of_each_parts_settings() {
-    assert_table_current("docs/chart.md", &tables::parts());
+    assert_table_current("docs/reference/chart.md", &tables::parts());
 }

@@ -1,5 +1,5 @@
 //! Runs the real resolver in virtual time, between modelled stub resolvers and upstreams, and
-//! compares it with the same clients asking directly. `docs/testing.md` says how to replay a seed.
+//! compares it with the same clients asking directly. `docs/contributing/testing.md` says how to replay a seed.
 
 mod cases;
 mod check;

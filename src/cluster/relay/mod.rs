@@ -1,4 +1,4 @@
-//! A relay as a source: the sidecar's side of the protocol in `docs/relay.md`.
+//! A relay as a source: the sidecar's side of the protocol in `docs/reference/relay.md`.
 //!
 //! `follower` decides, with no socket and no clock, and `client` adds those.
 

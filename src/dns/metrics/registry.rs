@@ -23,7 +23,7 @@ impl Default for Registry {
 }
 
 impl Registry {
-    /// Counts what was dropped at a limit. `docs/limits.md` lists their names.
+    /// Counts what was dropped at a limit. `docs/reference/limits.md` lists their names.
     pub fn dropped(&self, limit: &str, count: u64) {
         self.dropped.with_label_values(&[limit]).inc_by(count);
     }

@@ -1,7 +1,7 @@
 //! One podnamed watches the API server, and passes others their Services and their settings.
 //!
 //! `hub` decides, with no socket and no clock, and `server` adds those. `door` finds out who a
-//! client is, and `tenants` says what it may have. `docs/relay.md` describes the protocol.
+//! client is, and `tenants` says what it may have. `docs/reference/relay.md` describes the protocol.
 
 mod door;
 pub mod hub;

@@ -208,7 +208,7 @@ fn a_wrong_value_is_refused_by_name() {
 
 #[test]
 fn the_manual_names_every_alert_and_its_example_renders() {
-    let manual = project_file("docs/chart.md");
+    let manual = project_file("docs/reference/chart.md");
     let example = manual.split("```yaml").nth(1).unwrap().split("```").next();
     assert!(!render(example.unwrap()).unwrap().is_empty());
 

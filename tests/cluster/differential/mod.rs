@@ -1,5 +1,5 @@
 //! Random Services are created, changed and deleted, and podnamed and CoreDNS are asked for every name that they
-//! could have. A difference is a rule of docs/conformance.md, or a bug. `LAB_SEED=N` tries other Services.
+//! could have. A difference is a rule of docs/reference/conformance.md, or a bug. `LAB_SEED=N` tries other Services.
 
 mod question;
 mod rules;
@@ -80,7 +80,7 @@ fn podnamed_differs_from_coredns_only_on_purpose() {
 
     println!("{tally:#?}");
     assert!(tally["the same records"] > 500);
-    let docs = project_file("docs/conformance.md");
+    let docs = project_file("docs/reference/conformance.md");
     for (rule, _) in RULES {
         assert!(docs.contains(rule), "{rule:?} is not documented");
         assert!(

@@ -8,7 +8,7 @@ use hickory_proto::rr::RecordType::{A, AAAA, SRV};
 use super::question::{About, Answer, Label, Question, dashed};
 use super::world::{Family, Kind, PODS, Service, World};
 
-/// Each has the name that docs/conformance.md gives it.
+/// Each has the name that docs/reference/conformance.md gives it.
 pub const RULES: [(&str, Rule); 6] = [
     ("More names for a pod", more_names_for_a_pod),
     ("SRV without ports", srv_without_ports),

@@ -102,7 +102,7 @@ mod tests {
 
     /// The examples of the protocol's page, which the fuzz targets start from too.
     fn examples() -> String {
-        let lines = include_str!("../../../docs/relay.md").lines();
+        let lines = include_str!("../../../docs/reference/relay.md").lines();
         let lines = lines.filter(|line| line.starts_with('{'));
         Vec::from_iter(lines)
             .join("\n")

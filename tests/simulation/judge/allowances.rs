@@ -1,5 +1,5 @@
 //! Why a look-up through podnamed may differ from a direct one: the five differences of
-//! docs/limits.md, and two facts about the comparison itself.
+//! docs/reference/limits.md, and two facts about the comparison itself.
 
 use std::time::Duration;
 
