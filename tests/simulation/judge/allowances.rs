@@ -209,8 +209,9 @@ fn took_turns_in_time(case: &Case, shared_for: Duration) -> bool {
         };
         let tries = case.packets().filter(is_a_try).filter(|it| it.sent >= at);
         let turned_to_tcp = sent.iter().find(|(_, it)| it.over_tcp && !query.over_tcp);
-        let turned_to_target =
-            (tries.clone()).filter(|it| it.name == ALIAS && it.fate == Fate::NotFound);
+        // The reply to an equal query counts too, as the cache shares it.
+        let turned_to_target = (case.packets())
+            .filter(|it| it.name == ALIAS && it.fate == Fate::NotFound && it.heard >= Some(at));
         let turned = turned_to_target
             .filter_map(|it| it.heard)
             .chain(turned_to_tcp.map(|&(at, _)| at));
