@@ -2,9 +2,9 @@
 //! overload bears its cost.
 //!
 //! The consumers of a resource form a tree, by client and then by the labels of their names from
-//! the right. A consumer weighs more the older it is, and eviction begins in the heaviest branch.
-//! That finds a dead domain or a greedy client at any depth, with no list of public suffixes. The
-//! tree is built only when a limit is reached.
+//! the right. A consumer weighs more the older it is, and eviction begins in the heaviest branch,
+//! or in one that has most of the consumers. That finds a dead domain or a greedy client at any
+//! depth, with no list of public suffixes. The tree is built only when a limit is reached.
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -67,7 +67,7 @@ impl<T> Consumer<T> {
 /// The consumers in the order in which they should be evicted.
 pub fn heaviest_first<T: Copy + Ord>(mut consumers: Vec<Consumer<T>>) -> impl Iterator<Item = T> {
     consumers.sort_unstable_by_key(|consumer| (consumer.path, consumer.id));
-    let mut tree = Branch::grow(&consumers, 0);
+    let mut tree = Branch::grow(&consumers, 0, consumers.len() / 2);
     std::iter::from_fn(move || Some(tree.take()?.0))
 }
 
@@ -96,6 +96,9 @@ pub fn over_its_share<T: Copy + Ord>(newcomer: &Path, mut holders: Vec<(Path, T)
 }
 
 struct Branch<T> {
+    /// How many it has beyond half of all. A flood whose evicted queries come straight back is
+    /// young, and so weighs little.
+    excess: usize,
     weight: u64,
     consumer: Option<T>,
     branches: BinaryHeap<Self>,
@@ -103,7 +106,7 @@ struct Branch<T> {
 
 impl<T: Copy> Branch<T> {
     /// `consumers` are sorted, and their paths are equal before `depth`.
-    fn grow(consumers: &[Consumer<T>], depth: usize) -> Self {
+    fn grow(consumers: &[Consumer<T>], depth: usize, half: usize) -> Self {
         let (consumer, branches) = match consumers {
             [only] => (Some(only), BinaryHeap::new()),
             _ => {
@@ -113,7 +116,9 @@ impl<T: Copy> Branch<T> {
                 let groups = consumers.chunk_by(same_step);
                 (
                     None,
-                    groups.map(|group| Self::grow(group, depth + 1)).collect(),
+                    groups
+                        .map(|group| Self::grow(group, depth + 1, half))
+                        .collect(),
                 )
             }
         };
@@ -121,6 +126,7 @@ impl<T: Copy> Branch<T> {
         let millis = |consumer: &Consumer<T>| consumer.age.min(SLOW).as_millis() as u64;
         let own = consumer.map_or(0, |consumer| 1 + millis(consumer).isqrt());
         Self {
+            excess: consumers.len().saturating_sub(half),
             weight: own + branches.iter().map(|branch| branch.weight).sum::<u64>(),
             consumer: consumer.map(|consumer| consumer.id),
             branches,
@@ -134,13 +140,14 @@ impl<T: Copy> Branch<T> {
             None => self.branches.peek_mut()?.take()?,
         };
         self.weight -= weight;
+        self.excess = self.excess.saturating_sub(1);
         Some((consumer, weight))
     }
 }
 
 impl<T> Ord for Branch<T> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.weight.cmp(&other.weight)
+        (self.excess, self.weight).cmp(&(other.excess, other.weight))
     }
 }
 
@@ -152,7 +159,7 @@ impl<T> PartialOrd for Branch<T> {
 
 impl<T> PartialEq for Branch<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.weight == other.weight
+        self.cmp(other).is_eq()
     }
 }
 
@@ -191,6 +198,12 @@ mod tests {
         let gives_way = |name| over_its_share(&path(name), holders.map(|it| (path(it), it)).into());
         assert!(gives_way("b.ok.test").is_some_and(|it| it.ends_with("dead.test")));
         assert_eq!(gives_way("d.dead.test"), None);
+    }
+
+    #[test]
+    fn a_domain_with_most_of_the_queries_is_evicted_however_young_they_are() {
+        let consumers = [(1, "slow", 500), (1, "a.flood", 0), (1, "b.flood", 1)];
+        assert_eq!(order(&consumers), ["b.flood", "slow", "a.flood"]);
     }
 
     #[test]
