@@ -63,7 +63,7 @@ impl Question {
     }
 
     pub fn size(&self) -> usize {
-        size_of::<Self>() + 2 * self.key.len() + self.name.len() + 4 * 16
+        size_of::<Self>() + 2 * self.key.len() + self.query.name_len() + 4 * 16
     }
 }
 

@@ -20,7 +20,7 @@ pub struct OwnService {
 impl OwnService {
     pub fn of(settings: &Settings) -> Option<Self> {
         let routes = &settings.resolver.routes;
-        let upstreams = (routes.default.iter()).chain(routes.by_suffix.values().flatten());
+        let upstreams = routes.lists().flatten();
         Some(Self {
             service: settings.behind.clone()?,
             upstreams: upstreams.map(|upstream| upstream.socket).collect(),

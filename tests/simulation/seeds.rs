@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::check::check_and_count;
+use super::check::{check, check_and_count};
 use super::generate;
 use super::judge::Tally;
 use podnamed::dns::panics::contain;
@@ -16,16 +16,55 @@ const SEEDS: u64 = 2000;
 /// A run stops after so many seeds have failed.
 const MAX_FAILURES: usize = 10;
 
+fn replay(seeds: &[u64]) {
+    for &seed in seeds {
+        check(&generate::scenario(seed));
+    }
+}
+
 #[test]
 fn a_shared_reply_sends_no_client_to_tcp_whose_own_try_would_not() {
-    check_and_count(&generate::scenario(1_071_250), &mut Tally::default());
+    replay(&[1_071_250]);
 }
 
 #[test]
 fn after_a_pause_the_reply_that_came_first_counts() {
-    for seed in [2_042_829, 2_053_638] {
-        check_and_count(&generate::scenario(seed), &mut Tally::default());
-    }
+    replay(&[2_042_829, 2_053_638]);
+}
+
+#[test]
+fn a_reply_that_came_during_a_pause_is_read_before_an_expired_answer_goes_out() {
+    replay(&[3_215_898, 3_224_820]);
+}
+
+#[test]
+fn a_query_that_has_shared_a_try_takes_its_late_reply_even_with_ttl_zero() {
+    replay(&[3_294_151]);
+}
+
+#[test]
+fn no_expired_answer_follows_a_newer_formerr() {
+    replay(&[3_033_094]);
+}
+
+#[test]
+fn an_equal_querys_nxdomain_for_an_external_name_ends_the_turns_of_the_upstreams() {
+    replay(&[3_057_784, 3_214_523]);
+}
+
+#[test]
+fn a_query_that_goes_on_over_a_second_connection_can_show_silence() {
+    replay(&[3_018_818]);
+}
+
+#[test]
+fn an_upstream_that_is_asked_late_is_listened_to_for_as_long_as_the_first() {
+    replay(&[5_003_169]);
+}
+
+#[test]
+fn a_flood_that_asks_again_when_it_is_refused_evicts_no_slow_name() {
+    replay(&[5_147_696]);
 }
 
 #[test]

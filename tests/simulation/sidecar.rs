@@ -16,8 +16,8 @@ use super::timeline::Timeline;
 use crate::fixtures::settings_with;
 use podnamed::config::Settings;
 use podnamed::dns::forwarder::sockets::{Fault, Report};
-use podnamed::dns::question::Client;
-use podnamed::dns::resolver::{Action, Event, Handled, Resolver, Ticket};
+use podnamed::dns::question::{Client, Ticket};
+use podnamed::dns::resolver::{Action, Event, Handled, Resolver};
 use podnamed::dns::rules::routes::{Address, Protocol};
 use podnamed::server::metrics::Metrics;
 
@@ -112,15 +112,10 @@ impl Sidecar<'_> {
         let (mut last_timer, mut spins) = (Duration::ZERO, 0);
         loop {
             let timer = self.resolver.next_timer().map(|timer| timer - self.epoch);
-            // After a pause the timers come first, which is the worse order.
-            let is_next = |&timer: &Duration| {
-                let next = self.timeline.next_time();
-                next.is_none_or(|next| timer < next && self.scenario.resumed(timer) <= next)
-            };
-            match timer
-                .filter(is_next)
-                .map(|timer| self.scenario.resumed(timer))
-            {
+            // As in `listen`, what has come during a pause is read before the timers fire.
+            let timer = timer.map(|timer| self.scenario.resumed(timer));
+            let next = self.timeline.next_time();
+            match timer.filter(|&timer| next.is_none_or(|next| timer < next)) {
                 Some(timer) => {
                     spins = if timer > last_timer { 0 } else { spins + 1 };
                     last_timer = timer;

@@ -29,28 +29,26 @@ impl Served {
     }
 }
 
-/// A verdict of the zone or the rules, whose records have been encoded as a reply.
+/// A [`Verdict`](crate::dns::answer::Verdict) whose records have been encoded as a reply.
 #[derive(Clone, Debug)]
 pub enum OwnAnswer {
-    Final(Served),
+    Own(Served),
     /// For when the upstream has no records, fails or stays silent.
     Fallback(Served),
     /// Records that the upstream's reply may correct, and the last reply that did.
     Outdated(Served, Weak<Reply>),
-    Nothing,
+    Forward,
     /// The Services have not been loaded yet.
-    Loading,
+    Wait,
     /// A relay has been asked for the Service.
-    Subscribing,
+    Subscribe,
 }
 
 impl OwnAnswer {
     pub fn served(&self) -> Option<&Served> {
         match self {
-            Self::Final(served) | Self::Fallback(served) | Self::Outdated(served, _) => {
-                Some(served)
-            }
-            Self::Nothing | Self::Loading | Self::Subscribing => None,
+            Self::Own(served) | Self::Fallback(served) | Self::Outdated(served, _) => Some(served),
+            Self::Forward | Self::Wait | Self::Subscribe => None,
         }
     }
 }

@@ -5,11 +5,15 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::failure::Failure;
-use super::outbox::{FetchId, TryId};
-use super::sender::{Sender, Try};
-use crate::dns::question::Request;
-use crate::dns::question::Ticket;
+use smallvec::SmallVec;
+
+use super::Outcome;
+use super::failure::{Failure, is_failure};
+use super::routes::Route;
+use super::sender::Sender;
+use super::sockets::SocketId;
+use super::upstream::Upstream;
+use crate::dns::question::{Request, Ticket};
 use crate::dns::wire::Reply;
 
 /// The pause before each retry, in multiples of the time after which a try is overdue. RFC 9520
@@ -27,20 +31,55 @@ pub enum Ending {
     Silence,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FetchId {
+    /// A later fetch has a higher one.
+    pub(super) number: u64,
+    /// Of its question's key.
+    pub(super) hash: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TryId {
+    pub fetch: FetchId,
+    /// Its upstream's place in the route.
+    pub rank: usize,
+    /// Counts from 1. The try that passes on the client's query has 0.
+    retry: usize,
+}
+
+impl TryId {
+    pub fn is_retry(self) -> bool {
+        self.retry > 0
+    }
+}
+
+/// One message to an upstream.
+#[derive(Clone, Copy)]
+pub(super) struct Try {
+    pub id: TryId,
+    pub sent: Instant,
+    /// `None` if it goes over a connection.
+    pub port: Option<SocketId>,
+}
+
 pub(super) struct Fetch {
-    id: FetchId,
+    pub id: FetchId,
     pub request: Request,
-    pub route: usize,
+    pub route: Rc<Route>,
     /// The query that waits for it. A refresh has none.
     pub ticket: Option<Ticket>,
-    /// When its first try goes out. Until then it shares an equal query's.
+    /// The equal fetch whose try it shares before it `begins`.
+    pub shares: Option<FetchId>,
     pub begins: Instant,
+    /// When it is polled next.
+    pub due: Instant,
     /// How many upstreams have been asked.
     pub asked: usize,
     /// Once its client has a later upstream's reply, it only listens for an earlier one's.
     pub is_answered: bool,
     /// The tries that await a reply. They stay open when the next goes out.
-    tries: Vec<Try>,
+    tries: SmallVec<[Try; 1]>,
     retries: usize,
     retry_at: Option<Instant>,
     /// What the client gets if every upstream fails.
@@ -48,22 +87,18 @@ pub(super) struct Fetch {
 }
 
 impl Fetch {
-    pub fn new(
-        id: FetchId,
-        request: Request,
-        route: usize,
-        ticket: Option<Ticket>,
-        begins: Instant,
-    ) -> Self {
+    pub fn new(now: Instant, id: FetchId, request: Request, route: Rc<Route>) -> Self {
         Self {
             id,
             request,
             route,
-            ticket,
-            begins,
+            ticket: None,
+            shares: None,
+            begins: now,
+            due: now,
             asked: 0,
             is_answered: false,
-            tries: Vec::new(),
+            tries: SmallVec::new(),
             retries: 0,
             retry_at: None,
             failure: None,
@@ -72,37 +107,32 @@ impl Fetch {
 
     /// Does what is due. Returns when to call again, or how it has ended.
     pub fn poll(&mut self, now: Instant, sender: &mut Sender) -> ControlFlow<Ending, Instant> {
+        let patience = sender.patience.for_one_upstream;
         if now < self.begins {
             return Continue(self.begins);
         }
-        if self
-            .turn_of_next(now, sender)
-            .is_some_and(|turn| turn <= now)
-        {
+        if self.turn_of_next(now, patience).is_some_and(|at| at <= now) {
             self.asked += 1;
-            self.send(now, false, sender);
+            self.send(now, self.asked - 1, 0, sender);
         }
         if self.retry_at.take_if(|due| *due <= now).is_some() {
             self.retry(now, sender);
         }
-        let patience = sender.patience.for_one_upstream();
-        for long_out in self.passed_on().filter(|it| now >= it.sent + patience) {
-            let upstream = sender.routes.upstream(self.route, long_out.rank);
-            upstream.left_unanswered(long_out.sent, patience);
+        let Some(last_sent) = self.passed_on().last().map(|it| it.sent) else {
+            return Break(self.failure.take().map_or(Ending::Silence, Ending::Failure));
+        };
+        for overdue in self.passed_on().filter(|it| now >= it.sent + patience) {
+            (self.upstream(overdue.id)).left_unanswered(overdue.sent, patience);
         }
         let silent_at = (self.passed_on().map(|it| it.sent + patience)).find(|&at| at > now);
-        let end = self.begins + sender.patience.for_any_reply();
-        if self.tries.is_empty() {
-            return Break(self.failure.take().map_or(Ending::Silence, Ending::Failure));
-        }
+        let end = last_sent + sender.patience.for_any_reply;
         if now >= end || self.is_answered && silent_at.is_none() {
-            for unanswered in self.passed_on() {
-                let upstream = sender.routes.upstream(self.route, unanswered.rank);
+            for upstream in self.passed_on().map(|it| self.upstream(it.id)) {
                 upstream.count_failure(now, &self.request.question, &Failure::Silence);
             }
             return Break(Ending::Silence);
         }
-        let moments = [self.turn_of_next(now, sender), self.retry_at, silent_at];
+        let moments = [self.turn_of_next(now, patience), self.retry_at, silent_at];
         Continue(moments.into_iter().flatten().fold(end, Instant::min))
     }
 
@@ -113,78 +143,67 @@ impl Fetch {
         id: TryId,
         message: &[u8],
         sender: &mut Sender,
-    ) -> Option<Ending> {
-        let sent = *self.tries.iter().find(|it| it.id == id)?;
-        let reply = Reply::from_upstream(message, &self.request.question.query, sent.message_id);
-        let Some(mut reply) = reply else {
+    ) -> Option<Outcome> {
+        let Try { sent, port, .. } = *self.tries.iter().find(|it| it.id == id)?;
+        let Some(mut reply) = Reply::from_upstream(message, &self.request.question.query) else {
             // Anyone can send a datagram, but nothing else will come over this connection.
-            if sent.port.is_none() {
-                self.fail(now, id, Failure::Damaged, None, sender);
+            if port.is_none() {
+                self.fail(now, id, Failure::Damaged, sender);
             }
             return None;
         };
-        let upstream = sender.routes.upstream(self.route, sent.rank);
-        upstream.replied(now, sent.sent, &self.request);
-        if let Some(why) = Failure::of(&reply) {
-            self.fail(now, id, why, Some(reply), sender);
+        self.upstream(id).replied(now, sent, &self.request);
+        if is_failure(&reply) {
+            self.fail(now, id, Failure::Reply(Rc::new(reply)), sender);
             return None;
         }
-        (sender.routes.all[self.route].retries).replied(now, || self.request.path());
-        if sent.rank > 0 {
+        (self.route.retries.borrow_mut()).replied(now, || self.request.path());
+        if id.rank > 0 {
             reply.cap_ttls(LATER_UPSTREAMS_TTL);
         }
-        Some(Ending::Reply(Rc::new(reply), sent.rank, now - sent.sent))
+        Some(Outcome {
+            request: self.request.clone(),
+            ending: Ending::Reply(Rc::new(reply), id.rank, now - sent),
+            tickets: self.answered(now, id.rank, sender).into_iter().collect(),
+        })
     }
 
     /// Only the try that passes on the client's query can fail it. A retry adds a chance, and
     /// takes none away.
-    pub fn fail(
-        &mut self,
-        now: Instant,
-        id: TryId,
-        why: Failure,
-        reply: Option<Reply>,
-        sender: &mut Sender,
-    ) {
-        let Some(&failed) = self.tries.iter().find(|it| it.id == id) else {
-            return;
-        };
-        if failed.is_retry {
-            return self.close(now, sender, |it| it.id == id);
+    pub fn fail(&mut self, now: Instant, id: TryId, why: Failure, sender: &mut Sender) {
+        if id.is_retry() || self.tries.iter().all(|it| it.id != id) {
+            return self.cancel(now, sender, |it| it == id);
         }
-        self.close(now, sender, |it| it.rank == failed.rank);
-        let (question, upstream) = (
-            &self.request.question,
-            sender.routes.upstream(self.route, failed.rank),
-        );
+        self.cancel(now, sender, |it| it.rank == id.rank);
+        let (question, upstream) = (&self.request.question, &self.route.upstreams[id.rank]);
         upstream.count_failure(now, question, &why);
-        let own = || Rc::new(why.to_reply(&question.query, &upstream.address));
-        self.failure = Some(
-            reply
-                .map(Rc::new)
-                .or(self.failure.take())
-                .unwrap_or_else(own),
-        );
+        self.failure = Some(match (why, self.failure.take()) {
+            (Failure::Reply(last), _) | (_, Some(last)) => last,
+            (why, None) => Rc::new(why.to_reply(&question.query, &upstream.address)),
+        });
     }
 
     /// There is a reply from the upstream of this rank. Returns the query that waits for it.
     pub fn answered(&mut self, now: Instant, rank: usize, sender: &mut Sender) -> Option<Ticket> {
-        self.close(now, sender, |it| it.rank >= rank);
+        self.cancel(now, sender, |it| it.rank >= rank);
         (self.is_answered, self.retry_at, self.begins) = (true, None, self.begins.min(now));
         self.ticket.take()
     }
 
-    pub fn close(&mut self, now: Instant, sender: &mut Sender, is_chosen: impl Fn(&Try) -> bool) {
-        for chosen in self.tries.extract_if(.., |it| is_chosen(it)) {
-            sender.close(now, chosen);
+    pub fn cancel(&mut self, now: Instant, sender: &mut Sender, is_chosen: impl Fn(TryId) -> bool) {
+        for chosen in self.tries.iter().filter(|it| is_chosen(it.id)) {
+            sender.cancel(now, chosen);
         }
+        self.tries.retain(|it| !is_chosen(it.id));
     }
 
     /// The try that passes the query on to the upstream whose turn it is, unless it has failed.
-    pub fn current(&self) -> Option<Try> {
-        self.passed_on()
-            .find(|it| it.rank + 1 == self.asked)
-            .copied()
+    pub fn current(&self) -> Option<&Try> {
+        self.passed_on().find(|it| it.id.rank + 1 == self.asked)
+    }
+
+    pub fn upstream(&self, id: TryId) -> &Rc<Upstream> {
+        &self.route.upstreams[id.rank]
     }
 
     /// The bytes that it uses, with those of its place in the forwarder's tables.
@@ -195,17 +214,16 @@ impl Fetch {
     }
 
     fn passed_on(&self) -> impl Iterator<Item = &Try> {
-        self.tries.iter().filter(|it| !it.is_retry)
+        self.tries.iter().filter(|it| !it.id.is_retry())
     }
 
     /// When the next upstream is asked, if there is one and it is still needed.
-    fn turn_of_next(&self, now: Instant, sender: &mut Sender) -> Option<Instant> {
-        if self.is_answered || self.asked == sender.routes.all[self.route].upstreams.len() {
+    fn turn_of_next(&self, now: Instant, patience: Duration) -> Option<Instant> {
+        if self.is_answered || self.asked == self.route.upstreams.len() {
             return None;
         }
-        let patience = sender.patience.for_one_upstream();
         Some(self.current().map_or(now, |current| {
-            let upstream = sender.routes.upstream(self.route, current.rank);
+            let upstream = self.upstream(current.id);
             match upstream.is_silent(now) {
                 true => current.sent + upstream.overdue_after(&self.request).min(patience),
                 false => current.sent + patience,
@@ -214,26 +232,28 @@ impl Fetch {
     }
 
     fn retry(&mut self, now: Instant, sender: &mut Sender) {
-        if let Some(current) = self.current().filter(|it| sender.is_worth_retrying(it)) {
-            self.retries += 1;
-            match sender.spend_retry(now, self.route, &self.request) {
-                true => self.send(now, true, sender),
-                false => self.plan_retry(now, current.rank, sender),
-            }
+        let may_help = |it: &&Try| it.port.is_some() || sender.connections.may_replace(it.id);
+        let Some(rank) = self.current().filter(may_help).map(|it| it.id.rank) else {
+            return;
+        };
+        self.retries += 1;
+        if (self.route.retries.borrow_mut()).spend(now, self.request.path()) {
+            self.send(now, rank, self.retries, sender);
+        } else {
+            sender.metrics.dropped("retry_budget");
+            self.plan_retry(now, rank);
         }
     }
 
-    fn send(&mut self, now: Instant, is_retry: bool, sender: &mut Sender) {
-        let (id, rank) = (TryId(self.id, self.asked + self.retries), self.asked - 1);
-        let sent = sender.send(now, id, &self.request, (self.route, rank), is_retry);
-        self.tries.push(sent);
-        self.plan_retry(now, rank, sender);
+    fn send(&mut self, now: Instant, rank: usize, retry: usize, sender: &mut Sender) {
+        let fetch = self.id;
+        let id = TryId { fetch, rank, retry };
+        (self.tries).push(sender.send(now, id, self.upstream(id), &self.request));
+        self.plan_retry(now, rank);
     }
 
-    fn plan_retry(&mut self, now: Instant, rank: usize, sender: &mut Sender) {
-        let overdue = (sender.routes.upstream(self.route, rank)).overdue_after(&self.request);
-        self.retry_at = RETRY_PAUSES
-            .get(self.retries)
-            .map(|&pause| now + pause * overdue);
+    fn plan_retry(&mut self, now: Instant, rank: usize) {
+        let overdue = self.route.upstreams[rank].overdue_after(&self.request);
+        self.retry_at = (RETRY_PAUSES.get(self.retries)).map(|&pause| now + pause * overdue);
     }
 }

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use hickory_proto::rr::Name;
 use tracing::error;
 
+use super::upstream::Upstream;
 use crate::dns::question::Question;
-use crate::dns::rules::routes::Address;
 use crate::dns::throttle::Throttle;
 
 /// So many equal queries, all passed on and none answered, raise the suspicion.
@@ -21,8 +21,6 @@ const PROOF_HOLDS_FOR: Duration = Duration::from_secs(10);
 pub(super) struct LoopCheck {
     label: String,
     checks: Throttle,
-    /// The upstream that was last shown to loop, and when.
-    proof: Option<(Rc<Address>, Instant)>,
 }
 
 impl LoopCheck {
@@ -30,7 +28,6 @@ impl LoopCheck {
         Self {
             label: format!("podnamed-loop-{token:016x}"),
             checks: Throttle::every(CHECK_EVERY),
-            proof: None,
         }
     }
 
@@ -39,33 +36,24 @@ impl LoopCheck {
     pub fn question(&mut self, now: Instant, suspect: &Question) -> Option<Rc<Question>> {
         self.checks.allows(now).then_some(())?;
         let mut parents = (0..=suspect.name.iter().len()).rev();
-        let below = |labels| {
-            suspect
-                .name
-                .trim_to(labels)
-                .prepend_label(self.label.as_bytes())
-        };
-        let name = parents.find_map(|labels| below(labels).ok())?;
+        let label = self.label.as_bytes();
+        let name = parents.find_map(|it| suspect.name.trim_to(it).prepend_label(label).ok())?;
         Some(suspect.about(name, suspect.kind))
     }
 
     pub fn is_own(&self, name: &Name) -> bool {
         name.iter().next() == Some(self.label.as_bytes())
     }
+}
 
-    pub fn came_back(&mut self, now: Instant, upstream: &Rc<Address>, name: &Name) {
-        if !self.is_proven(now, upstream) {
-            error!(
-                %upstream,
-                name = name.base_name().to_ascii(),
-                "forwarding loop: this upstream sends the query back to podnamed; point one of the two elsewhere"
-            );
-            self.proof = Some((upstream.clone(), now));
-        }
-    }
-
-    pub fn is_proven(&self, now: Instant, upstream: &Address) -> bool {
-        (self.proof.as_ref())
-            .is_some_and(|(it, at)| **it == *upstream && now < *at + PROOF_HOLDS_FOR)
+/// A check for this name has come back from the upstream.
+pub(super) fn came_back(now: Instant, upstream: &Upstream, name: &Name) {
+    if upstream.loops_until.get() <= Some(now) {
+        upstream.loops_until.set(Some(now + PROOF_HOLDS_FOR));
+        error!(
+            upstream = %upstream.address,
+            name = name.base_name().to_ascii(),
+            "forwarding loop: this upstream sends the query back to podnamed; point one of the two elsewhere"
+        );
     }
 }

@@ -2,38 +2,29 @@
 
 use std::time::Duration;
 
-/// RFC 8767 §5.
-const STALE_AFTER: Duration = Duration::from_millis(1800);
-/// A client with its own resolver may wait longer than resolv.conf says.
-const MIN_LISTENING: Duration = Duration::from_secs(10);
-
-/// Holds the `timeout` of resolv.conf.
-#[derive(Clone, Copy)]
-pub(super) struct Patience(pub Duration);
+pub(super) struct Patience {
+    /// Before the next upstream is asked. The rest of the time is for that one to answer in.
+    pub for_one_upstream: Duration,
+    /// RFC 8767 §5.
+    pub before_an_expired_answer: Duration,
+    /// An expired answer from a later upstream waits until that has been asked again.
+    pub before_a_later_upstreams_expired_answer: Duration,
+    /// If a shared try is lost, this time is missing at the end of the client's timeout.
+    pub for_a_shared_try: Duration,
+    /// After the last upstream was asked. glibc asks twice, and takes a late reply to either query.
+    /// A client with its own resolver may wait longer than resolv.conf says.
+    pub for_any_reply: Duration,
+}
 
 impl Patience {
-    /// Before the next upstream is asked. The rest of the time is for that one to answer in.
-    pub fn for_one_upstream(self) -> Duration {
-        self.0 / 5 * 4
-    }
-
-    pub fn before_an_expired_answer(self) -> Duration {
-        STALE_AFTER.min(self.for_one_upstream())
-    }
-
-    /// An expired answer from a later upstream waits until that has been asked again.
-    pub fn before_a_later_upstreams_expired_answer(self) -> Duration {
-        self.0 / 10 * 9
-    }
-
-    /// The longest that a query waits for an equal one's try. If that is lost, the time is missing
-    /// at the end of the client's timeout.
-    pub fn for_a_shared_try(self) -> Duration {
-        self.0 / 50
-    }
-
-    /// glibc asks twice, and takes a late reply to either query.
-    pub fn for_any_reply(self) -> Duration {
-        MIN_LISTENING.max(2 * self.0)
+    pub fn new(client_timeout: Duration) -> Self {
+        let for_one_upstream = client_timeout / 5 * 4;
+        Self {
+            for_one_upstream,
+            before_an_expired_answer: for_one_upstream.min(Duration::from_millis(1800)),
+            before_a_later_upstreams_expired_answer: client_timeout / 10 * 9,
+            for_a_shared_try: client_timeout / 50,
+            for_any_reply: (2 * client_timeout).max(Duration::from_secs(10)),
+        }
     }
 }

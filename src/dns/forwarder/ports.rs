@@ -3,15 +3,15 @@
 //! Opening a port costs more than sending a query, and takes an entry in the node's connection
 //! tracking. So queries that go out within a moment share one.
 
-use std::net::SocketAddr;
+use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use rand::RngExt;
-use rand::rngs::StdRng;
 
-use super::outbox::{Outbox, TryId};
-use crate::dns::forwarder::sockets::{Order, SocketId};
+use super::fetch::TryId;
+use super::sockets::{Order, SocketId};
+use super::upstream::Upstream;
 
 const SHARED_FOR: Duration = Duration::from_millis(2);
 /// So many replies of 4 KiB fit a socket's buffer.
@@ -19,81 +19,73 @@ const MAX_SHARERS: usize = 32;
 
 pub(super) struct Port {
     opened: Instant,
-    pub to: SocketAddr,
+    to: Rc<Upstream>,
     /// Each with its message id.
     pub tries: Vec<(u16, TryId)>,
 }
 
 #[derive(Default)]
 pub(super) struct Ports {
-    open: HashMap<SocketId, Port>,
-    /// For each upstream, the port that further queries may join.
-    shared: Vec<(SocketAddr, SocketId)>,
+    pub open: HashMap<SocketId, Port>,
+    pub orders: VecDeque<Order>,
+    last_number: u64,
 }
 
 impl Ports {
-    pub fn len(&self) -> usize {
-        self.open.len()
-    }
-
-    /// Gives a try its port and message id. A retry gets a port of its own: behind a Service, a
-    /// port stays with one pod, which may be dead.
-    pub fn take(
+    /// A retry gets a port of its own: behind a Service, a port stays with one pod, which may be
+    /// dead. So does a try whose message id is taken.
+    pub fn send(
         &mut self,
         now: Instant,
-        to: SocketAddr,
-        (id, is_retry): (TryId, bool),
-        random: &mut StdRng,
-        out: &mut Outbox,
-    ) -> (SocketId, u16) {
-        let socket = match self.to_share(now, to) {
-            _ if is_retry => out.new_socket(),
-            Some(socket) => socket,
-            None => {
-                self.shared.retain(|(other, _)| *other != to);
-                self.shared.push_mut((to, out.new_socket())).1
+        id: TryId,
+        to: &Rc<Upstream>,
+        message_id: u16,
+        bytes: Vec<u8>,
+    ) -> SocketId {
+        let may_join = |port: &Port| {
+            (!id.is_retry() && now < port.opened + SHARED_FOR && port.tries.len() < MAX_SHARERS)
+                && port.tries.iter().all(|&(taken, _)| taken != message_id)
+        };
+        let socket = match to.shared_port.get() {
+            Some(shared) if self.open.get(&shared).is_some_and(may_join) => shared,
+            _ => {
+                self.last_number += 1;
+                SocketId::Port(self.last_number)
             }
         };
-        let Port { tries, .. } = self.open.entry(socket).or_insert_with(|| Port {
+        if !id.is_retry() {
+            to.shared_port.set(Some(socket));
+        }
+        let port = self.open.entry(socket).or_insert_with(|| Port {
             opened: now,
-            to,
+            to: to.clone(),
             tries: Vec::new(),
         });
-        let message_id = loop {
-            let message_id = random.random();
-            if tries.iter().all(|&(taken, _)| taken != message_id) {
-                break message_id;
-            }
-        };
-        tries.push((message_id, id));
-        (socket, message_id)
+        port.tries.push((message_id, id));
+        (self.orders).push_back(Order::Send(socket, to.address.socket, bytes));
+        socket
+    }
+
+    /// Returns the try that these bytes are the reply to.
+    pub fn received(&self, now: Instant, socket: SocketId, bytes: &[u8]) -> Option<TryId> {
+        let port = self.open.get(&socket)?;
+        // Even a reply that comes too late for its try shows that the upstream is there.
+        port.to.heard(now);
+        let message_id = u16::from_be_bytes(*bytes.first_chunk()?);
+        Some(port.tries.iter().find(|(it, _)| *it == message_id)?.1)
     }
 
     /// The port is closed with its last try.
-    pub fn release(&mut self, socket: SocketId, id: TryId, out: &mut Outbox) {
+    pub fn cancel(&mut self, socket: SocketId, id: TryId) {
         let Some(port) = self.open.get_mut(&socket) else {
             return;
         };
-        port.tries.retain(|&(_, other)| other != id);
-        if port.tries.is_empty() {
-            self.stop_sharing(socket);
-            self.open.remove(&socket);
-            out.orders.push_back(Order::Close(socket));
+        if let Some(index) = port.tries.iter().position(|&(_, it)| it == id) {
+            port.tries.swap_remove(index);
         }
-    }
-
-    pub fn get(&self, socket: SocketId) -> Option<&Port> {
-        self.open.get(&socket)
-    }
-
-    /// No further try joins this port.
-    pub fn stop_sharing(&mut self, socket: SocketId) {
-        self.shared.retain(|&(_, other)| other != socket);
-    }
-
-    fn to_share(&self, now: Instant, to: SocketAddr) -> Option<SocketId> {
-        let &(_, socket) = self.shared.iter().find(|(other, _)| *other == to)?;
-        let port = self.open.get(&socket)?;
-        (now < port.opened + SHARED_FOR && port.tries.len() < MAX_SHARERS).then_some(socket)
+        if port.tries.is_empty() {
+            self.open.remove(&socket);
+            self.orders.push_back(Order::Close(socket));
+        }
     }
 }

@@ -15,27 +15,18 @@ const MAX_COUNTERS: usize = 4096;
 /// After this long, a client or domain that was cut off may retry again.
 const RESET_AFTER: Duration = Duration::from_secs(10);
 
+#[derive(Default)]
 pub(super) struct RetryBudget {
-    /// Each new query adds one, and a retry costs [`QUERIES_PER_RETRY`].
-    balance: u32,
+    /// A retry adds [`QUERIES_PER_RETRY`], and each new query pays off one.
+    debt: u32,
     /// For each step of a path: the retries below it since the last reply below it.
     unanswered: HashMap<u32, u8>,
     reset_at: Option<Instant>,
 }
 
 impl RetryBudget {
-    const FULL: u32 = BURST as u32 * QUERIES_PER_RETRY;
-
-    pub fn new() -> Self {
-        Self {
-            balance: Self::FULL,
-            unanswered: HashMap::default(),
-            reset_at: None,
-        }
-    }
-
     pub fn earn(&mut self) {
-        self.balance = (self.balance + 1).min(Self::FULL);
+        self.debt = self.debt.saturating_sub(1);
     }
 
     pub fn spend(&mut self, now: Instant, path: Path) -> bool {
@@ -45,10 +36,11 @@ impl RetryBudget {
         // A deeper step has a lower limit, so a dead domain is cut off before its parent is.
         let is_cut_off =
             |(depth, step): (u8, u32)| self.unanswered.get(&step) >= Some(&(BURST - 2 * depth));
-        if self.balance < QUERIES_PER_RETRY || (0..).zip(path.0).any(is_cut_off) {
+        let is_used_up = self.debt + QUERIES_PER_RETRY > u32::from(BURST) * QUERIES_PER_RETRY;
+        if is_used_up || (0..).zip(path.0).any(is_cut_off) {
             return false;
         }
-        self.balance -= QUERIES_PER_RETRY;
+        self.debt += QUERIES_PER_RETRY;
         for step in path.0 {
             *self.unanswered.entry(step).or_default() += 1;
         }
@@ -57,10 +49,9 @@ impl RetryBudget {
 
     pub fn replied(&mut self, now: Instant, path: impl FnOnce() -> Path) {
         if !self.unanswered.is_empty() && self.reset_at > Some(now) {
-            path()
-                .0
-                .iter()
-                .for_each(|step| _ = self.unanswered.remove(step));
+            for step in path().0 {
+                self.unanswered.remove(&step);
+            }
         }
     }
 }

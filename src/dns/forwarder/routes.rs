@@ -1,72 +1,52 @@
-//! Which upstreams a name goes to.
+//! The upstreams behind each list of addresses in the settings.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use hickory_proto::rr::Name;
 
 use super::retries::RetryBudget;
 use super::upstream::Upstream;
 use crate::dns::metrics::DnsMetrics;
-use crate::dns::rules::routes::{Address, RouteTable, longest_match};
+use crate::dns::rules::routes::{Address, RouteTable};
 
 #[derive(Default)]
 pub(super) struct Routes {
     pub table: RouteTable,
-    pub all: Vec<Route>,
-    /// Routes that list the same address share its upstream.
-    pub upstreams: Vec<Upstream>,
-    by_suffix: BTreeMap<Name, usize>,
+    by_list: HashMap<Vec<Address>, Rc<Route>>,
 }
 
+#[derive(Default)]
 pub(super) struct Route {
     /// In order of preference. An upstream's place here is its *rank*.
-    pub upstreams: Vec<usize>,
+    pub upstreams: Vec<Rc<Upstream>>,
     /// Each route has its own budget, so that a dead route does not use up the others' retries.
-    pub retries: RetryBudget,
+    pub retries: RefCell<RetryBudget>,
 }
 
 impl Routes {
-    const DEFAULT: usize = 0;
-
-    /// The upstreams that stay keep what has been learnt about them.
+    /// An address has one upstream in all routes, which keeps what has been learnt about it.
     pub fn set(&mut self, table: RouteTable, metrics: &Arc<DnsMetrics>) {
-        let lists = || [&table.default].into_iter().chain(table.by_suffix.values());
-        let upstreams = &mut self.upstreams;
-        upstreams.retain(|it| lists().any(|list| list.contains(&it.address)));
-        let mut number = |address: &Address| {
-            let known = upstreams.iter().position(|it| *it.address == *address);
-            known.unwrap_or_else(|| {
-                upstreams.push(Upstream::new(address.clone(), metrics.clone()));
-                upstreams.len() - 1
-            })
-        };
-        let route = |addresses: &Vec<Address>| {
-            let mut upstreams = Vec::new();
-            for upstream in addresses.iter().map(&mut number) {
-                if !upstreams.contains(&upstream) {
-                    upstreams.push(upstream);
+        let old = self.by_list.values().flat_map(|route| &route.upstreams);
+        let mut known = HashMap::from_iter(old.map(|it| (it.address.clone(), it.clone())));
+        self.by_list.clear();
+        for list in table.lists() {
+            let mut route = Route::default();
+            for address in list {
+                if route.upstreams.iter().all(|it| it.address != *address) {
+                    let new = || Rc::new(Upstream::new(address.clone(), metrics.clone()));
+                    let upstream = known.entry(address.clone()).or_insert_with(new);
+                    route.upstreams.push(upstream.clone());
                 }
             }
-            let retries = RetryBudget::new();
-            Route { upstreams, retries }
-        };
-        self.all = lists().map(route).collect();
-        self.by_suffix = table.by_suffix.keys().cloned().zip(1..).collect();
+            self.by_list.insert(list.clone(), Rc::new(route));
+        }
         self.table = table;
     }
 
-    pub fn find(&self, name: &Name) -> usize {
-        longest_match(&self.by_suffix, name)
-            .copied()
-            .unwrap_or(Self::DEFAULT)
-    }
-
-    pub fn upstreams_of(&self, route: usize) -> impl Iterator<Item = &Upstream> + Clone {
-        (self.all[route].upstreams.iter()).map(|&index| &self.upstreams[index])
-    }
-
-    pub fn upstream(&mut self, route: usize, rank: usize) -> &mut Upstream {
-        &mut self.upstreams[self.all[route].upstreams[rank]]
+    pub fn find(&self, name: &Name) -> &Rc<Route> {
+        &self.by_list[self.table.upstreams_for(name)]
     }
 }

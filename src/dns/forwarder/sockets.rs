@@ -4,9 +4,12 @@ use std::net::SocketAddr;
 
 use crate::dns::rules::routes::Address;
 
-/// One UDP socket, or one connection. No id is used twice.
+/// No id is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SocketId(pub u64);
+pub enum SocketId {
+    Port(u64),
+    Connection(u64),
+}
 
 #[derive(Debug)]
 pub enum Order {

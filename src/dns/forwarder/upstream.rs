@@ -1,6 +1,6 @@
 //! One upstream: how fast it is, whether it counts as silent, and what is counted and logged.
 
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::failure::Failure;
 use super::rtt::Rtt;
+use super::sockets::SocketId;
 use crate::dns::metrics::DnsMetrics;
 use crate::dns::question::{Question, Request};
 use crate::dns::rules::routes::{Address, Protocol};
@@ -20,16 +21,19 @@ const MIN_OVERDUE_OVER_TCP: Duration = Duration::from_millis(100);
 const NAMES_LABELS: [&str; 2] = ["cluster", "outside"];
 
 pub(super) struct Upstream {
-    pub address: Rc<Address>,
+    pub address: Address,
+    /// The port that further queries may join.
+    pub shared_port: Cell<Option<SocketId>>,
+    /// Until when it is known to send queries back to podnamed.
+    pub loops_until: Cell<Option<Instant>>,
     /// For each kind of name.
-    estimates: [Rtt; 2],
-    last_reply: Option<Instant>,
-    silent_until: Option<Instant>,
+    estimates: [(Cell<Rtt>, OnceCell<Gauge>); 2],
+    last_reply: Cell<Option<Instant>>,
+    silent_until: Cell<Option<Instant>>,
     requests: IntCounter,
     retries: IntCounter,
     failures: IntCounter,
-    round_trips: [Option<Gauge>; 2],
-    log_throttle: Throttle,
+    log_throttle: RefCell<Throttle>,
     metrics: Arc<DnsMetrics>,
 }
 
@@ -37,15 +41,16 @@ impl Upstream {
     pub fn new(address: Address, metrics: Arc<DnsMetrics>) -> Self {
         let label = [address.to_string()];
         Self {
-            address: Rc::new(address),
+            address,
+            shared_port: Cell::new(None),
+            loops_until: Cell::new(None),
             estimates: Default::default(),
-            last_reply: None,
-            silent_until: None,
+            last_reply: Cell::new(None),
+            silent_until: Cell::new(None),
             requests: metrics.upstream_requests.with_label_values(&label),
             retries: metrics.upstream_retries.with_label_values(&label),
             failures: metrics.upstream_failures.with_label_values(&label),
-            round_trips: [None, None],
-            log_throttle: Throttle::for_logs(),
+            log_throttle: RefCell::new(Throttle::for_logs()),
             metrics,
         }
     }
@@ -56,7 +61,8 @@ impl Upstream {
 
     /// Its usual round trip and a margin, with time for a handshake if there may be one.
     pub fn overdue_after(&self, request: &Request) -> Duration {
-        let timeout = self.estimates[request.question.kind as usize].timeout();
+        let (estimate, _) = &self.estimates[request.question.kind as usize];
+        let timeout = estimate.get().timeout();
         match self.takes_over_udp(request) {
             true => timeout,
             false => MIN_OVERDUE_OVER_TCP.max(2 * timeout),
@@ -64,33 +70,35 @@ impl Upstream {
     }
 
     pub fn is_silent(&self, now: Instant) -> bool {
-        self.silent_until > Some(now)
+        self.silent_until.get() > Some(now)
     }
 
     /// A query that was sent then has had no reply for this long.
-    pub fn left_unanswered(&mut self, sent: Instant, waited: Duration) {
-        if self.last_reply < Some(sent) {
-            self.silent_until = self.silent_until.max(Some(sent + waited + SILENT_FOR));
+    pub fn left_unanswered(&self, sent: Instant, waited: Duration) {
+        if self.last_reply.get() < Some(sent) {
+            let until = Some(sent + waited + SILENT_FOR);
+            self.silent_until.update(|old| old.max(until));
         }
     }
 
-    pub fn heard(&mut self, now: Instant) {
-        (self.last_reply, self.silent_until) = (Some(now), None);
+    pub fn heard(&self, now: Instant) {
+        self.last_reply.set(Some(now));
+        self.silent_until.set(None);
     }
 
     /// Every try has an id of its own, so even the reply to a retry is a true sample.
-    pub fn replied(&mut self, now: Instant, sent: Instant, request: &Request) {
+    pub fn replied(&self, now: Instant, sent: Instant, request: &Request) {
         self.heard(now);
         // A client's occasional TCP query would put off the retries over UDP.
         if self.address.protocol == Protocol::Udp && request.form.tcp {
             return;
         }
         let kind = request.question.kind as usize;
-        self.estimates[kind] = self.estimates[kind].with(now - sent);
+        let (estimate, gauge) = &self.estimates[kind];
+        estimate.update(|old| old.with(now - sent));
         let labels = || [self.address.to_string(), NAMES_LABELS[kind].into()];
-        self.round_trips[kind]
-            .get_or_insert_with(|| self.metrics.upstream_rtt.with_label_values(&labels()))
-            .set(self.estimates[kind].usual().as_secs_f64());
+        let gauge = gauge.get_or_init(|| self.metrics.upstream_rtt.with_label_values(&labels()));
+        gauge.set(estimate.get().usual().as_secs_f64());
     }
 
     pub fn count_try(&self, is_retry: bool) {
@@ -100,9 +108,9 @@ impl Upstream {
         }
     }
 
-    pub fn count_failure(&mut self, now: Instant, question: &Question, why: &Failure) {
+    pub fn count_failure(&self, now: Instant, question: &Question, why: &Failure) {
         self.failures.inc();
-        if self.log_throttle.allows(now) {
+        if self.log_throttle.borrow_mut().allows(now) {
             let (name, r#type) = (question.name.to_ascii(), question.query.record_type());
             warn!(upstream = %self.address, name, %r#type, %why, "an upstream failed to answer");
         }

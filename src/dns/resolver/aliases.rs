@@ -26,52 +26,58 @@ pub(super) enum Link {
 }
 
 impl Answers {
-    /// An upstream's chain counts only up to a name that podnamed answers itself or sends elsewhere,
-    /// such as the target of an ExternalName.
     pub(super) fn next_link(&self, lookup: &mut Lookup, served: Served) -> Link {
-        let question = lookup.current.clone();
-        let mut targets = served
-            .reply
-            .alias_targets(&question.query)
-            .map(|(count, name)| (count, self.about(&question, name)))
-            .peekable();
-        let next = match served.source.is_own() {
-            true => targets
-                .next()
-                .map(|(_, target)| (Some(served.reply.clone()), target)),
-            false => {
-                let first = targets.peek().filter(|_| lookup.aliases.is_empty());
-                if let Some(stop) = first.and_then(|(_, it)| self.own.stop_autopath(&question, it))
-                {
-                    return Link::Stop(stop);
-                }
-                let is_ours = |target: &Question| {
-                    self.own.has_the_last_word(target)
-                        || self.own.rules.reroutes(&question.name, &target.name)
-                };
-                targets.find(|(_, it)| is_ours(it)).map(|(count, target)| {
-                    let aliases = served
-                        .reply
-                        .first_aliases(&question.query, count, served.age);
-                    (aliases.map(Rc::new), target)
-                })
-            }
-        };
-        drop(targets);
-        match next {
-            Some((Some(aliases), target)) if lookup.aliases.len() < MAX_CHAIN => {
-                lookup.follow(aliases, served.source, target);
-                if served.source == Source::Alias
-                    && let Some(service) = self.as_service(lookup)
-                    && self.own.is_in_zone(&service)
-                {
-                    self.follow_to_service(lookup, service);
-                }
-                Link::Next
-            }
-            Some(_) => Link::Stop(Served::failure(&lookup.asked, "CNAME loop")),
-            None => self.end_of_chain(lookup, served),
+        if let Some(stop) = self.autopath_stop(lookup, &served) {
+            return Link::Stop(stop);
         }
+        let question = &lookup.current;
+        let Some((count, target)) = self.target_to_follow(question, &served) else {
+            return self.end_of_chain(lookup, served);
+        };
+        let aliases = match served.source.is_own() {
+            true => Some(served.reply.clone()),
+            false => (served
+                .reply
+                .first_aliases(&question.query, count, served.age))
+            .map(Rc::new),
+        };
+        let Some(aliases) = aliases.filter(|_| lookup.aliases.len() < MAX_CHAIN) else {
+            return Link::Stop(Served::failure(&lookup.asked, "CNAME loop"));
+        };
+        lookup.follow(aliases, served.source, target);
+        if served.source == Source::Alias
+            && let Some(service) = self.as_service(lookup)
+            && self.own.is_in_zone(&service)
+        {
+            self.follow_to_service(lookup, service);
+        }
+        Link::Next
+    }
+
+    /// An upstream's first CNAME may be a later step of the client's search, which a rule ends.
+    fn autopath_stop(&self, lookup: &Lookup, served: &Served) -> Option<Served> {
+        if served.source.is_own() || !lookup.aliases.is_empty() {
+            return None;
+        }
+        let question = &lookup.current;
+        let (_, target) = served.reply.alias_targets(&question.query).next()?;
+        (self.own).stop_autopath(question, &self.about(question, target))
+    }
+
+    /// Also returns how many of the reply's CNAMEs lead there. An upstream's chain counts up to a
+    /// name that podnamed answers itself or sends elsewhere, such as the target of an ExternalName.
+    fn target_to_follow(
+        &self,
+        question: &Question,
+        served: &Served,
+    ) -> Option<(usize, Rc<Question>)> {
+        let targets = served.reply.alias_targets(&question.query);
+        let mut targets = targets.map(|(count, name)| (count, self.about(question, name)));
+        targets.find(|(_, target)| {
+            served.source.is_own()
+                || self.own.has_the_last_word(target)
+                || self.own.rules.reroutes(&question.name, &target.name)
+        })
     }
 
     /// An alias may name a Service as a pod would, by `service.namespace`. That may be a public

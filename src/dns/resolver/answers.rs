@@ -107,17 +107,20 @@ impl Answers {
         }
         let version = self.own.version(&question);
         let own = match self.own_answer(now, lookup, version) {
-            Ok(OwnAnswer::Final(own)) => return (Step::Done(own), Validity::UntilAChange),
+            Ok(OwnAnswer::Own(own)) => return (Step::Done(own), Validity::UntilAChange),
             Ok(own) => own,
             Err(step) => return (step, Validity::Once),
         };
         let request = Request::new(question.clone(), lookup.client, version.zone.revision);
-        let mut cached = self.cached(now, &question, version);
+        let has_reply = matches!(upstream_result, Some(UpstreamResult::Reply(_)));
+        let mut cached = (is_new || !has_reply)
+            .then(|| self.cached(now, &question, version))
+            .flatten();
         if let Some(cached) = cached.as_mut().filter(|_| is_new) {
             self.note_use(now, &request, cached);
         }
-        let reused_failure = (self.cache.failure(now, &question.key, request.form))
-            .filter(|_| is_new)
+        let reused_failure = (is_new.then(|| self.cache.failure(now, &question.key, request.form)))
+            .flatten()
             .map(|reply| UpstreamResult::Failure(Served::new(reply, Source::Error)));
         lookup
             .fetch

@@ -38,7 +38,7 @@ impl Answer {
 }
 
 pub struct Delivery {
-    counts: QueryCounts,
+    pub counts: QueryCounts,
     pub statistics: Statistics,
     /// Rotation counters, each shared by the keys that hash to it. They outlive cache entries.
     rotations: [u32; 1024],
@@ -72,7 +72,7 @@ impl Delivery {
             || self.log == QueryLog::Failures && code != Some(ResponseCode::NoError)
     }
 
-    pub fn limit(&self, query: &Query, client: Client) -> Limit {
+    fn limit(&self, query: &Query, client: Client) -> Limit {
         match client.tcp {
             true => Limit::TCP,
             false => Limit::udp(query, client.address.ip(), self.oversize_srv),
@@ -170,11 +170,6 @@ impl Delivery {
                 return Some(trace);
             }
         }
-    }
-
-    /// Records that each of this many replies took so long.
-    pub fn time(&self, replies: usize, took: Duration) {
-        self.counts.time(replies, took);
     }
 
     fn count(&mut self, query: &Query, key: &[u8], served: &Served) -> Edits {

@@ -7,7 +7,6 @@ mod aliases;
 mod answers;
 mod build_quota;
 mod delivery;
-mod eviction;
 mod full_ttl;
 mod notices;
 mod own_names;
@@ -26,14 +25,12 @@ use ipnet::IpNet;
 use rand::rngs::StdRng;
 use tracing::warn;
 
-pub use crate::dns::question::Ticket;
 pub use delivery::Answer;
 pub use settings::{QueryLog, ResolverSettings};
 
 use self::answers::{Answers, News, Step};
 use self::build_quota::{Account, BuildQuota};
 use self::delivery::Delivery;
-use self::eviction::{Evictable, eviction_order};
 use self::notices::Notices;
 use self::own_names::OwnNames;
 use self::plan::UpstreamResult;
@@ -41,11 +38,12 @@ use self::waiting::{Awaited, Lookup, Waiting};
 use crate::dns::budget::Budget;
 use crate::dns::cache::Cache;
 use crate::dns::cache::served::Served;
-use crate::dns::forwarder::Forwarder;
+use crate::dns::fairness::heaviest_first;
 use crate::dns::forwarder::sockets::{Order, Report, SocketId};
+use crate::dns::forwarder::{FetchId, Forwarder};
 use crate::dns::metrics::{DnsMetrics, Source};
 use crate::dns::panics::contain;
-use crate::dns::question::{Client, PING, Question};
+use crate::dns::question::{Client, PING, Question, Ticket};
 use crate::dns::rules::Rule;
 use crate::dns::statistics::counts::Summary;
 use crate::dns::statistics::trace::QueryTrace;
@@ -56,10 +54,6 @@ use crate::dns::zone::SharedZone;
 
 /// After this many timers, the sockets get a turn.
 const TIMERS_AT_ONCE: usize = 256;
-/// A timer that fires this late shows that podnamed has been paused, as by a CPU limit.
-const PAUSE: Duration = Duration::from_millis(10);
-/// After a pause the timers wait this long, since the replies that they miss may lie unread.
-const CATCHING_UP: Duration = Duration::from_millis(2);
 
 pub enum Handled {
     /// The reply has been appended to the caller's buffer.
@@ -72,7 +66,8 @@ pub enum Handled {
 #[derive(Debug)]
 pub enum Event<'a> {
     Upstream(SocketId, Report<'a>),
-    /// The time that [`Resolver::next_timer`] gave has come.
+    /// The time that [`Resolver::next_timer`] gave has come. Report what the upstreams have sent
+    /// first: after a pause, as by a CPU limit, a reply that seems overdue may only lie unread.
     Timer,
     /// The [`SyncState`](crate::dns::zone::SyncState) of a part of the zone has changed.
     ZoneChanged,
@@ -89,6 +84,13 @@ pub enum Action {
     Show(QueryTrace),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Evictable {
+    Query(Ticket),
+    /// One that no client waits for.
+    Fetch(FetchId),
+}
+
 pub struct Resolver {
     answers: Answers,
     waiting: Waiting,
@@ -97,7 +99,6 @@ pub struct Resolver {
     delivery: Delivery,
     notices: Notices,
     replies: VecDeque<(Ticket, Option<Answer>)>,
-    catching_up_until: Option<Instant>,
     /// A buffer for the cache key, so that the fast path allocates nothing.
     key: Vec<u8>,
     allow: Vec<IpNet>,
@@ -133,7 +134,6 @@ impl Resolver {
             delivery: Delivery::new(settings, metrics.clone()),
             notices: Notices::default(),
             replies: VecDeque::new(),
-            catching_up_until: None,
             key: Vec::new(),
             allow: settings.allow.clone(),
             refusals: Throttle::for_logs(),
@@ -198,8 +198,7 @@ impl Resolver {
         // Nothing may be asked for any longer that the new rules keep in the pod.
         self.answers.schedule.clear();
         (self.answers.forwarder).send_bare_queries(settings.rules.has_allow_list());
-        let routes = settings.routes.clone();
-        if self.answers.forwarder.set_routes(now, routes) {
+        if self.answers.forwarder.set_routes(now, &settings.routes) {
             self.answers.cache.clear();
         }
         for ticket in self.waiting.all() {
@@ -226,7 +225,7 @@ impl Resolver {
             self.quota_timers.next(),
             self.delivery.statistics.next_timer(),
         ];
-        (self.catching_up_until).or_else(|| timers.into_iter().flatten().min())
+        timers.into_iter().flatten().min()
     }
 
     /// The counts of queries since the start, for `podnamed top`.
@@ -240,7 +239,7 @@ impl Resolver {
 
     /// Records that this many replies were made at once from messages read `took` ago.
     pub fn time(&self, replies: usize, took: Duration) {
-        self.delivery.time(replies, took);
+        self.delivery.counts.time(replies, took);
     }
 
     pub fn is_idle(&self) -> bool {
@@ -336,19 +335,12 @@ impl Resolver {
         };
         let took = now - lookup.arrived;
         if let Some(answer) = self.advance(now, lookup, news) {
-            self.delivery.time(1, took);
+            self.delivery.counts.time(1, took);
             self.replies.push_back((ticket, Some(answer)));
         }
     }
 
     fn handle_timers(&mut self, now: Instant) {
-        let Some(due) = self.next_timer().filter(|&due| due <= now) else {
-            return;
-        };
-        self.catching_up_until = (now > due + PAUSE).then_some(now + CATCHING_UP);
-        if self.catching_up_until.is_some() {
-            return;
-        }
         for _ in 0..TIMERS_AT_ONCE {
             if self.answers.forwarder.handle_timer(now) {
                 self.pass_on_outcomes(now);
@@ -374,7 +366,7 @@ impl Resolver {
     }
 
     fn pass_on_outcomes(&mut self, now: Instant) {
-        while let Some(outcome) = self.answers.forwarder.next_outcome() {
+        while let Some(outcome) = self.answers.forwarder.outcomes.pop_front() {
             let result = self.answers.remember(now, &outcome.request, outcome.ending);
             let question = outcome.request.question;
             let news = News { question, result };
@@ -395,14 +387,17 @@ impl Resolver {
 
     /// Frees an eighth of the budget, so that the cost of choosing is spread over many queries.
     fn evict(&mut self, now: Instant) {
-        let mut order = eviction_order(now, &self.waiting, &self.answers.forwarder);
+        let queries = (self.waiting.consumers(now)).map(|it| it.map(Evictable::Query));
+        let fetches = (self.answers.forwarder).unawaited(now, |it| self.waiting.contains(it));
+        let fetches = fetches.map(|it| it.map(Evictable::Fetch));
+        let mut order = heaviest_first(queries.chain(fetches).collect());
         while self.bytes() > self.budget.waiting / 8 * 7
             && let Some(next) = order.next()
         {
             self.metrics.dropped("queries_in_flight");
             match next {
                 Evictable::Query(ticket) => self.answer_without_waiting(now, ticket),
-                Evictable::Refresh(fetch) => _ = self.answers.forwarder.cancel(now, fetch),
+                Evictable::Fetch(fetch) => _ = self.answers.forwarder.cancel(now, fetch),
             }
         }
     }
@@ -424,7 +419,7 @@ impl Resolver {
         for (fetch, _) in fetch.into_iter().chain(lookup.fetch) {
             self.answers.forwarder.cancel(now, fetch);
         }
-        self.delivery.time(1, now - lookup.arrived);
+        self.delivery.counts.time(1, now - lookup.arrived);
         let answer = self.delivery.answer(now, &lookup, served);
         self.replies.push_back((ticket, Some(answer)));
     }

@@ -125,17 +125,17 @@ impl OwnNames {
             encoded(question, &sections, rule)
         };
         match verdict {
-            Verdict::Own(sections) => OwnAnswer::Final(served(sections)),
+            Verdict::Own(sections) => OwnAnswer::Own(served(sections)),
             Verdict::Fallback(sections) => OwnAnswer::Fallback(served(sections)),
-            Verdict::Forward => OwnAnswer::Nothing,
-            Verdict::Wait => OwnAnswer::Loading,
+            Verdict::Forward => OwnAnswer::Forward,
+            Verdict::Wait => OwnAnswer::Wait,
             Verdict::Outdated(sections) => OwnAnswer::Outdated(served(sections), Weak::new()),
             Verdict::Subscribe => match self
                 .zone
                 .subscribe(&question.name, question.query.record_type())
             {
-                true => OwnAnswer::Subscribing,
-                false => OwnAnswer::Nothing,
+                true => OwnAnswer::Subscribe,
+                false => OwnAnswer::Forward,
             },
         }
     }

@@ -89,7 +89,7 @@ impl Facts<'_> {
     /// An SRV query waits for as long as `--sync-timeout` says, because cluster DNS names pods
     /// differently. Other queries wait only briefly, and only for a relay.
     fn wait_for_services(&self) -> Option<Plan> {
-        let is_awaited = matches!(self.own, OwnAnswer::Loading | OwnAnswer::Subscribing);
+        let is_awaited = matches!(self.own, OwnAnswer::Wait | OwnAnswer::Subscribe);
         if !is_awaited || self.upstream_result.is_some() {
             return None;
         }

@@ -28,10 +28,9 @@ impl Answers {
                 UpstreamResult::Failure(Served::new(reply, Source::Error))
             }
             Ending::Reply(reply, rank, took) => {
-                if reply.is_truncated() {
-                    self.cache.supersede(key);
-                } else if is_conclusive(reply.code()) {
-                    self.store(now, request, reply.clone(), rank, took);
+                match is_conclusive(reply.code()) && !reply.is_truncated() {
+                    true => self.store(now, request, reply.clone(), rank, took),
+                    false => self.cache.supersede(key),
                 }
                 UpstreamResult::Reply(Served::new(reply, Source::Upstream))
             }
@@ -104,20 +103,17 @@ impl Answers {
             return false;
         };
         let (question, version) = (usage.question.clone(), self.own.version(&usage.question));
-        let is_wanted = usage.is_steady(now);
-        if let Some(cached) = self.cached(now, &question, version).filter(|_| is_wanted) {
-            let (client, form, revision) = (usage.client, cached.form, version.zone.revision);
+        let cached = self.cached(now, &question, version);
+        if let Some(cached) = cached.filter(|_| usage.is_steady(now)) {
+            let request = Request {
+                question,
+                client: usage.client,
+                form: cached.form,
+                revision: version.zone.revision,
+            };
             match usage.refresh_at(cached.lifetime, cached.took) {
                 due if due > now => usage.set_due(due),
-                _ => self.refresh(
-                    now,
-                    Request {
-                        question,
-                        client,
-                        form,
-                        revision,
-                    },
-                ),
+                _ => self.refresh(now, request),
             }
         }
         true

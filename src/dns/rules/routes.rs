@@ -7,13 +7,13 @@ use std::net::SocketAddr;
 use hickory_proto::rr::Name;
 use rustls::pki_types::{CertificateDer, ServerName};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub socket: SocketAddr,
     pub protocol: Protocol,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
     /// With TCP for what UDP cannot carry.
     Udp,
@@ -58,17 +58,17 @@ impl RouteTable {
         }
     }
 
-    pub fn upstreams_for(&self, name: &Name) -> &[Address] {
-        longest_match(&self.by_suffix, name).unwrap_or(&self.default)
+    pub fn lists(&self) -> impl Iterator<Item = &Vec<Address>> {
+        [&self.default].into_iter().chain(self.by_suffix.values())
     }
-}
 
-pub fn longest_match<'a, T>(by_suffix: &'a BTreeMap<Name, T>, name: &Name) -> Option<&'a T> {
-    if by_suffix.is_empty() {
-        return None;
+    /// Those of the longest suffix that has a route.
+    pub fn upstreams_for(&self, name: &Name) -> &[Address] {
+        if self.by_suffix.is_empty() {
+            return &self.default;
+        }
+        let mut longest_first = (1..=name.iter().len()).rev();
+        let routed = longest_first.find_map(|labels| self.by_suffix.get(&name.trim_to(labels)));
+        routed.unwrap_or(&self.default)
     }
-    let mut longest_first = (1..=name.iter().len())
-        .rev()
-        .map(|labels| name.trim_to(labels));
-    longest_first.find_map(|suffix| by_suffix.get(&suffix))
 }

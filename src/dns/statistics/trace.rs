@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use hickory_proto::op::{Message, ResponseCode};
+use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::{Name, RecordType};
 use tracing::{field, info};
 
 use crate::dns::metrics::{Source, code_name};
 use crate::dns::question::Question;
-use crate::dns::wire::{Age, Edits, Limit, Reply};
+use crate::dns::wire::{Limit, Reply};
 
 #[derive(Debug)]
 pub struct QueryTrace {
@@ -38,24 +38,15 @@ impl QueryTrace {
 
     /// The records of the answer, as many as fit a reply over UDP.
     pub fn answers(&self) -> Vec<String> {
-        let mut bytes = Vec::new();
-        if let (Some(question), Some(reply)) = (&self.question, &self.reply) {
-            let limit = Limit::udp(&question.query, [0; 4].into(), false);
-            reply.render(
-                &question.query,
-                limit,
-                Edits {
-                    age: Age::Seconds(0),
-                    turn: 0,
-                },
-                &mut bytes,
-            );
-        }
-        let answers = Message::from_vec(&bytes).map_or(Vec::new(), |message| message.answers);
-        answers
-            .iter()
-            .map(|record| record.data.to_string())
-            .collect()
+        let (Some(question), Some(reply)) = (&self.question, &self.reply) else {
+            return Vec::new();
+        };
+        let limit = Limit::udp(&question.query, [0; 4].into(), false);
+        let answers = reply
+            .parsed(&question.query, limit)
+            .into_iter()
+            .flat_map(|it| it.answers);
+        answers.map(|record| record.data.to_string()).collect()
     }
 
     pub fn log(&self) {

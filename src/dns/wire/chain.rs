@@ -7,7 +7,6 @@ use hickory_proto::rr::{Name, RecordType};
 
 use super::pack::Packer;
 use super::reply::{Reply, own_flags};
-use super::slot::Slot;
 use super::{Age, Query, header, names};
 
 impl Reply {
@@ -17,9 +16,7 @@ impl Reply {
         let is_followed = !matches!(query.record_type(), RecordType::CNAME | RecordType::ANY);
         let answers = (1..).zip(&self.records[..self.answers as usize]);
         answers
-            .filter(move |(_, slot)| {
-                is_followed && slot.record_type(&self.bytes) == u16::from(RecordType::CNAME)
-            })
+            .filter(move |(_, slot)| is_followed && self.is_of_type(**slot, RecordType::CNAME))
             .map_while(|(count, slot)| {
                 let target = names::read_lower(&self.bytes, slot.data().start)?;
                 Some((count, names::read_name(&target)?))
@@ -30,9 +27,8 @@ impl Reply {
     /// this age.
     pub fn first_aliases(&self, query: &Query, count: usize, age: Age) -> Option<Self> {
         let mut packer = Packer::new(&query.question);
-        let is_alias = |slot: &Slot| slot.record_type(&self.bytes) == u16::from(RecordType::CNAME);
         let answers = self.records_after(query.question.len()).take(count);
-        for (start, slot) in answers.filter(|(_, slot)| is_alias(slot)) {
+        for (start, slot) in answers.filter(|(_, slot)| self.is_of_type(*slot, RecordType::CNAME)) {
             packer.copy(&self.bytes, start, slot)?;
             let ttl_at = packer.records.last()?.ttl_at();
             self.write_ttl(slot, age, &mut packer.message[ttl_at..]);
@@ -80,7 +76,7 @@ impl Reply {
     fn aliases(&self, question_len: usize) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
         let name = |at| names::read_lower(&self.bytes, at);
         (self.records_after(question_len).take(self.answers as usize))
-            .filter(|(_, slot)| slot.record_type(&self.bytes) == u16::from(RecordType::CNAME))
+            .filter(|(_, slot)| self.is_of_type(*slot, RecordType::CNAME))
             .filter_map(move |(start, slot)| Some((name(start)?, name(slot.data().start)?)))
     }
 }

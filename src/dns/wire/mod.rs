@@ -6,7 +6,6 @@ mod names;
 mod numbers;
 mod opt;
 mod pack;
-mod payload;
 mod query;
 mod render;
 mod reply;
@@ -14,8 +13,8 @@ mod slot;
 mod upstream;
 
 pub use names::{read_name, write_name};
+pub use opt::{CLASSIC_PAYLOAD, SAFE_PAYLOAD};
 pub use pack::data_bytes;
-pub use payload::{CLASSIC_PAYLOAD, SAFE_PAYLOAD};
 pub use query::{Query, Rejection};
 pub use render::{Age, Edits, Limit};
 pub use reply::{ExtendedError, Reply, Sections, is_conclusive};

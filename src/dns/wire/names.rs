@@ -81,6 +81,27 @@ pub(super) fn read_lower(message: &[u8], at: usize) -> Option<Vec<u8>> {
     Some(name)
 }
 
+/// Every query passes through here. A block of a fixed size takes a few instructions, where a
+/// build for size would loop over the bytes.
+pub(super) fn make_lowercase(name: &mut [u8]) {
+    let lower = |block: &mut [u8; 16]| {
+        *block = (u128::from_ne_bytes(*block) | capitals(u128::from_ne_bytes(*block)) >> 2)
+            .to_ne_bytes();
+    };
+    name.as_chunks_mut().0.iter_mut().for_each(lower);
+    match name.last_chunk_mut() {
+        Some(last) => lower(last),
+        None => name.make_ascii_lowercase(),
+    }
+}
+
+/// The top bit of each byte that is a capital letter.
+fn capitals(bytes: u128) -> u128 {
+    let each = |byte: u8| u128::from_ne_bytes([byte; 16]);
+    let low = bytes & each(0x7f);
+    (low + each(0x80 - b'A')) & !(low + each(0x7f - b'Z')) & !bytes & each(0x80)
+}
+
 /// A name that is written out in full.
 pub fn read_name(bytes: &[u8]) -> Option<Name> {
     Name::from_bytes(bytes).ok()
@@ -92,4 +113,17 @@ pub fn write_name(name: &Name, out: &mut Vec<u8>) {
         out.extend_from_slice(label);
     }
     out.push(0);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_byte_at_every_place_is_lowered_as_the_standard_library_does() {
+        for (len, first) in (0..40).flat_map(|len| (0..=u8::MAX).map(move |first| (len, first))) {
+            let mut name = Vec::from_iter((0..len).map(|at| first.wrapping_add(at)));
+            let expected = name.to_ascii_lowercase();
+            super::make_lowercase(&mut name);
+            assert_eq!(name, expected);
+        }
+    }
 }

@@ -2,6 +2,11 @@
 
 use super::numbers::u16_at;
 
+/// The largest UDP message without EDNS (RFC 1035 §2.3.4).
+pub const CLASSIC_PAYLOAD: u16 = 512;
+/// The largest UDP message that crosses any IPv6 path unfragmented (DNS Flag Day 2020).
+pub const SAFE_PAYLOAD: u16 = 1232;
+
 pub(super) const TYPE: u16 = 41;
 /// The length of the record without options.
 pub(super) const LEN: usize = 11;

@@ -9,6 +9,7 @@ use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
 use hickory_server::net::xfer::Protocol;
 use hickory_server::server::Request;
 use hickory_server::zone_handler::MessageResponseBuilder;
+use smallvec::SmallVec;
 
 use super::header::{self, Header};
 use super::names::{self, MAX_LABEL, MAX_NAME};
@@ -96,7 +97,7 @@ impl<'a> Query<'a> {
     pub fn write_key(&self, key: &mut Vec<u8>) {
         key.clear();
         key.extend_from_slice(&self.question);
-        key[..self.name_len()].make_ascii_lowercase();
+        names::make_lowercase(&mut key[..self.name_len()]);
         key.extend_from_slice(&(self.flags | u16::from(self.dnssec_ok)).to_be_bytes());
         key.extend_from_slice(&self.options);
     }
@@ -104,9 +105,9 @@ impl<'a> Query<'a> {
     /// Whether `question` is this query's, in any letter case.
     pub(super) fn asks(&self, question: &[u8]) -> bool {
         let (name, rest) = self.question.split_at(self.name_len());
-        question
-            .split_at_checked(name.len())
-            .is_some_and(|other| other.0.eq_ignore_ascii_case(name) && other.1 == rest)
+        let is_alike =
+            |other: (&[u8], &[u8])| other.0.eq_ignore_ascii_case(name) && other.1 == rest;
+        *self.question == *question || question.split_at_checked(name.len()).is_some_and(is_alike)
     }
 
     pub fn heap_size(&self) -> usize {
@@ -165,7 +166,9 @@ impl Query<'static> {
     pub fn read(message: &[u8], client: SocketAddr) -> Result<(Self, Name), Rejection> {
         let plain = Query::skim(message).filter(|it| !is_transfer(it.record_type()));
         let plain = plain.and_then(|query| {
-            let name = names::read_name(&query.question[..query.name_len()].to_ascii_lowercase())?;
+            let mut name = SmallVec::<[u8; 128]>::from_slice(&query.question[..query.name_len()]);
+            names::make_lowercase(&mut name);
+            let name = names::read_name(&name)?;
             let question = Cow::Owned(query.question.into_owned());
             Some((Query { question, ..query }, name))
         });

@@ -2,15 +2,13 @@
 
 use std::net::IpAddr;
 
-use super::Sections;
-use hickory_proto::op::Message;
-use hickory_proto::op::ResponseCode;
+use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::RecordType;
 
 use super::header::{self, Header};
 use super::reply::{ExtendedError, Reply, Rotation};
 use super::slot::Slot;
-use super::{CLASSIC_PAYLOAD, Query, SAFE_PAYLOAD, opt};
+use super::{CLASSIC_PAYLOAD, Query, SAFE_PAYLOAD, Sections, opt};
 
 /// What an IPv4 datagram can carry.
 const MAX_DATAGRAM: u16 = 65_507;
@@ -61,11 +59,16 @@ pub struct Edits {
 }
 
 impl Reply {
+    /// What a client with this limit would read.
+    pub fn parsed(&self, query: &Query, limit: Limit) -> Option<Message> {
+        let (age, mut bytes) = (Age::Seconds(0), Vec::new());
+        self.render(query, limit, Edits { age, turn: 0 }, &mut bytes);
+        Message::from_vec(&bytes).ok()
+    }
+
     /// Its records, parsed again. `None` unless it is whole and fits a message.
     pub fn sections(&self, query: &Query) -> Option<Sections> {
-        let (age, mut bytes) = (Age::Seconds(0), Vec::new());
-        self.render(query, Limit::TCP, Edits { age, turn: 0 }, &mut bytes);
-        let message = Message::from_vec(&bytes).ok()?;
+        let message = self.parsed(query, Limit::TCP)?;
         (!message.metadata.truncation).then_some(Sections {
             code: message.metadata.response_code,
             answers: message.answers,

@@ -119,8 +119,7 @@ impl Reply {
         let points_at_question =
             |start| u16_at(&reply.bytes, start) == Some(names::POINTER | header::LEN as u16);
         let is_movable = |(start, slot): (usize, Slot)| {
-            slot.record_type(&reply.bytes) == u16::from(RecordType::SRV)
-                && points_at_question(start)
+            reply.is_of_type(slot, RecordType::SRV) && points_at_question(start)
         };
         let records = || reply.records_after(query.question.len());
         if answers > 0 && records().take(answers as usize).all(is_movable) {
@@ -256,9 +255,7 @@ impl Reply {
     /// NXDOMAIN or NODATA, at the end of a CNAME chain too (RFC 2308 §2).
     pub fn is_negative(&self, query: &Query) -> bool {
         let wanted = query.record_type();
-        let answers = |slot: &Slot| {
-            wanted == RecordType::ANY || slot.record_type(&self.bytes) == u16::from(wanted)
-        };
+        let answers = |slot: &Slot| wanted == RecordType::ANY || self.is_of_type(*slot, wanted);
         match self.code() {
             ResponseCode::NXDomain => true,
             ResponseCode::NoError => {
@@ -273,19 +270,19 @@ impl Reply {
         if !is_conclusive(self.code()) || self.is_truncated() {
             return Some(0);
         }
-        let shortest = self.shortest_ttl();
+        let shortest = self.records.iter().map(|&slot| self.ttl(slot)).min();
         if !self.is_negative(query) {
             return shortest;
         }
         let soa = self.records[self.answers as usize..][..self.authorities as usize]
             .iter()
-            .find(|slot| slot.record_type(&self.bytes) == u16::from(RecordType::SOA))?;
+            .find(|slot| self.is_of_type(**slot, RecordType::SOA))?;
         // The SOA's last field bounds a negative reply too (RFC 2308 §5).
         shortest.min(u32_at(&self.bytes, soa.end() - 4))
     }
 
-    fn shortest_ttl(&self) -> Option<u32> {
-        self.records.iter().map(|&slot| self.ttl(slot)).min()
+    pub(super) fn is_of_type(&self, slot: Slot, record_type: RecordType) -> bool {
+        slot.record_type(&self.bytes) == u16::from(record_type)
     }
 
     /// A TTL with its top bit set counts as zero (RFC 2181 §8).

@@ -1,6 +1,7 @@
 //! Reads an upstream's reply just far enough to check, cache and cut it.
 
 use hickory_proto::op::ResponseCode;
+use smallvec::SmallVec;
 
 use super::header::{self, Header};
 use super::pack::Packer;
@@ -10,14 +11,12 @@ use super::slot::Slot;
 use super::{CLASSIC_PAYLOAD, Query, opt};
 
 impl Reply {
-    /// Indexes an upstream's reply to `query`, which went out under `id`. No record is changed.
-    /// `None` if it does not belong to the query, and may be forged.
-    pub fn from_upstream(message: &[u8], query: &Query, id: u16) -> Option<Self> {
-        let header = Header::read(message)
-            .filter(|header| header.id == id)
-            .filter(|header| {
-                header.flags & (header::RESPONSE | header::OPCODE) == header::RESPONSE
-            })?;
+    /// Indexes an upstream's reply to `query`. No record is changed. `None` if it is no reply to
+    /// that question, and may be forged. The caller checks the id.
+    pub fn from_upstream(message: &[u8], query: &Query) -> Option<Self> {
+        let header = Header::read(message).filter(|header| {
+            header.flags & (header::RESPONSE | header::OPCODE) == header::RESPONSE
+        })?;
         let code = ResponseCode::from_low((header.flags & header::RCODE) as u8);
         // Some servers send an error or a truncated reply as a bare header.
         let is_bare = header.questions == 0
@@ -43,7 +42,7 @@ impl Reply {
 
         let (answers, authorities) = (u32::from(header.answers), u32::from(header.authorities));
         let total = answers + authorities + u32::from(header.additionals);
-        let mut records = Vec::with_capacity((total as usize).min(message.len() / opt::LEN));
+        let mut records = SmallVec::<[_; 8]>::new();
         let body = header::LEN + query.question.len();
         let (mut at, mut options) = (body, Vec::new());
         for index in 0..total {
@@ -83,12 +82,9 @@ impl Reply {
         };
         // The records that lie end to end. Any after an OPT can only be kept by packing again.
         let mut end = body;
-        let in_place: Box<[_]> = (records.iter())
-            .map_while(|&(start, slot)| {
-                (start == end).then(|| end = slot.end())?;
-                Some(slot)
-            })
-            .collect();
+        let follows =
+            |&&(start, slot): &&(usize, Slot)| (start == end).then(|| end = slot.end()).is_some();
+        let in_place = &records[..records.iter().take_while(follows).count()];
         // CoreDNS compresses only when it must, so a client with less room than the one that
         // asked would lose records that it used to get.
         let is_large = end > usize::from(CLASSIC_PAYLOAD) - opt::LEN;
@@ -97,8 +93,11 @@ impl Reply {
             false => (is_large.then(repack).flatten()).filter(|packed| packed.bytes.len() <= end),
         };
         let mut reply = packed.unwrap_or_else(|| {
-            let bytes = message[..end].into();
-            Self::indexed(query, header.flags, bytes, in_place, answers, authorities)
+            let (bytes, slots) = (
+                message[..end].into(),
+                in_place.iter().map(|it| it.1).collect(),
+            );
+            Self::indexed(query, header.flags, bytes, slots, answers, authorities)
         });
         reply.options = options.into();
         Some(reply)

@@ -53,10 +53,16 @@ impl<'a> Below<'a> {
     }
 }
 
+/// Whether `name` is `domain` or below it. Both must be in lower case.
+pub(super) fn is_in(domain: &Name, name: &Name) -> bool {
+    let mut labels = name.iter().rev();
+    (domain.iter().rev()).all(|label| labels.next() == Some(label))
+}
+
 /// The labels of `name` before `domain`. Both must be in lower case.
 pub fn labels_below<'a>(domain: &Name, name: &'a Name) -> Option<Vec<&'a str>> {
-    let below = name.iter().len().checked_sub(domain.iter().len())?;
+    let below = is_in(domain, name).then(|| name.iter().len() - domain.iter().len())?;
     // A label that is not text matches nothing, like any other unknown one.
     let text = |label| str::from_utf8(label).unwrap_or("\u{fffd}");
-    (name.iter().skip(below).eq(domain)).then(|| name.iter().take(below).map(text).collect())
+    Some(name.iter().take(below).map(text).collect())
 }

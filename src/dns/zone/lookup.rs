@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use hickory_proto::rr::rdata::{PTR, TXT};
 use hickory_proto::rr::{Name, RData, RecordType};
 
+use super::grammar::is_in;
 use super::labels::{is_wildcard, undashed};
 use super::records::needs_endpoints;
 use super::subscriptions::Visibility;
@@ -111,12 +112,7 @@ impl Zone {
     }
 
     pub fn is_cluster_name(&self, name: &Name) -> bool {
-        let mut labels = name.iter().rev();
-        self.settings
-            .domain
-            .iter()
-            .rev()
-            .all(|label| labels.next() == Some(label))
+        is_in(&self.settings.domain, name)
     }
 
     pub(super) fn labels_below_domain<'a>(&self, name: &'a Name) -> Option<Vec<&'a str>> {

@@ -13,8 +13,8 @@ use tokio::time::{Sleep, sleep};
 use super::taps::Tap;
 use crate::config::Settings;
 use crate::dns::panics::contain;
-use crate::dns::question::Client;
-use crate::dns::resolver::{Action, Answer, Event, Handled, Resolver, Ticket};
+use crate::dns::question::{Client, Ticket};
+use crate::dns::resolver::{Action, Answer, Event, Handled, Resolver};
 use crate::dns::rules::routes::RouteTable;
 use crate::dns::statistics::counts::Summary;
 use crate::server::transport::{Sockets, Transport};
@@ -104,7 +104,11 @@ impl Driver {
     }
 
     pub fn handle(&self, event: Event) {
-        contain(|| self.resolver.borrow_mut().handle(Instant::now(), event));
+        self.handle_at(Instant::now(), event);
+    }
+
+    fn handle_at(&self, now: Instant, event: Event) {
+        contain(|| self.resolver.borrow_mut().handle(now, event));
         self.act();
     }
 
@@ -130,8 +134,11 @@ impl Driver {
             poll_fn(|cx| self.timer.borrow_mut().as_mut().poll(cx)).await;
             self.timer.borrow_mut().set(sleep(Duration::MAX));
             self.fires_at.set(None);
-            self.handle(Event::Timer);
+            // What has come by now is read first. Each connection has a task for that.
+            let now = Instant::now();
             tokio::task::yield_now().await;
+            self.transport.read_datagrams();
+            self.handle_at(now, Event::Timer);
         }
     }
 

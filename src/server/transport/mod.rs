@@ -74,10 +74,9 @@ impl Transport {
                     _ = writer.send(SerialMessage::new(message, *peer));
                 }
             }
+            Order::Close(id @ SocketId::Port(_)) => self.udp.close(id),
             Order::Close(id) => {
-                if !self.udp.close(id)
-                    && let Some(connection) = connections.remove(&id)
-                {
+                if let Some(connection) = connections.remove(&id) {
                     connection.task.abort();
                 }
             }
@@ -89,6 +88,11 @@ impl Transport {
         self.udp
             .receive(|id, read| self.report_datagram(id, read))
             .await;
+    }
+
+    /// Reports the datagrams that have come, without waiting for more.
+    pub fn read_datagrams(&self) {
+        self.udp.read_all(|id, read| self.report_datagram(id, read));
     }
 
     fn report_datagram(&self, id: SocketId, read: io::Result<&[u8]>) {

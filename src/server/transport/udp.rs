@@ -25,6 +25,7 @@ const BATCHES_AT_ONCE: usize = 4;
 pub struct Sockets {
     epoll: AsyncFd<OwnedFd>,
     pool: RefCell<Pool>,
+    buffer: RefCell<Vec<u8>>,
     /// Linux frees the port of a socket that is disconnected. A sandbox's kernel might not.
     kernel_frees_ports: OnceCell<bool>,
 }
@@ -49,6 +50,7 @@ impl Sockets {
         Ok(Self {
             epoll: sys::register(epoll::create(epoll::CreateFlags::CLOEXEC)?)?,
             pool: RefCell::default(),
+            buffer: RefCell::new(vec![0; u16::MAX.into()]),
             kernel_frees_ports: OnceCell::new(),
         })
     }
@@ -71,25 +73,22 @@ impl Sockets {
         Ok(())
     }
 
-    /// Returns false if the id is not one of these.
-    pub(super) fn close(&self, id: SocketId) -> bool {
+    pub(super) fn close(&self, id: SocketId) {
         let mut pool = self.pool.borrow_mut();
         let descriptor = pool.descriptors.remove(&id);
         let Some((_, kept)) = descriptor.and_then(|it| pool.in_use.remove(&it)) else {
-            return false;
+            return;
         };
         if pool.unchecked.len() + pool.spare.len() < BATCH && self.gives_up_its_port(&kept.socket) {
             pool.unchecked.push(kept);
         }
-        true
     }
 
     /// Reports every datagram and error. `report` may send and close.
     pub(super) async fn receive(&self, mut report: impl FnMut(SocketId, io::Result<&[u8]>)) {
-        let mut buffer = vec![0; u16::MAX.into()];
         // Waiting fails only while the runtime shuts down.
         while let Ok(mut ready) = self.epoll.readable().await {
-            if (0..BATCHES_AT_ONCE).all(|_| self.receive_batch(&mut buffer, &mut report)) {
+            if (0..BATCHES_AT_ONCE).all(|_| self.receive_batch(&mut report)) {
                 tokio::task::yield_now().await;
             } else {
                 ready.clear_ready();
@@ -97,12 +96,14 @@ impl Sockets {
         }
     }
 
+    /// As [`Sockets::receive`], but reads each port that has something now, and returns.
+    pub(super) fn read_all(&self, mut report: impl FnMut(SocketId, io::Result<&[u8]>)) {
+        let batches = self.pool.borrow().in_use.len().div_ceil(BATCH);
+        (0..batches).all(|_| self.receive_batch(&mut report));
+    }
+
     /// Returns false if there was nothing to read.
-    fn receive_batch(
-        &self,
-        buffer: &mut [u8],
-        report: &mut impl FnMut(SocketId, io::Result<&[u8]>),
-    ) -> bool {
+    fn receive_batch(&self, report: &mut impl FnMut(SocketId, io::Result<&[u8]>)) -> bool {
         let mut events = [MaybeUninit::uninit(); BATCH];
         let at_once = Timespec::default();
         let Ok((events, _)) = epoll::wait(&self.epoll, &mut events, Some(&at_once)) else {
@@ -112,6 +113,7 @@ impl Sockets {
             let pool = &mut *self.pool.borrow_mut();
             pool.spare.append(&mut pool.unchecked);
         }
+        let buffer = &mut **self.buffer.borrow_mut();
         for event in &*events {
             let descriptor = event.data.u64() as RawFd;
             // A shared port has many replies. It goes out of use with its last one.
@@ -172,7 +174,7 @@ mod tests {
 
     /// Has the peer send this many replies, and reads one. Returns how many sockets are kept.
     async fn use_one(sockets: &Sockets, peer: &UdpSocket, replies: usize) -> usize {
-        let (id, is_done) = (SocketId(1), Notify::new());
+        let (id, is_done) = (SocketId::Port(1), Notify::new());
         sockets
             .send(id, peer.local_addr().unwrap(), b"query")
             .unwrap();
@@ -180,7 +182,7 @@ mod tests {
         (0..replies).for_each(|_| _ = peer.send_to(b"reply", client).unwrap());
         let receiving = sockets.receive(|from, reply| {
             assert_eq!((from, reply.unwrap()), (id, &b"reply"[..]));
-            assert!(sockets.close(id));
+            sockets.close(id);
             is_done.notify_one();
         });
         tokio::select! {

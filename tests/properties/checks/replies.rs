@@ -16,7 +16,6 @@ pub fn upstream_reply(message: &[u8]) {
     let original = Message::from_vec(message)
         .ok()
         .filter(|original| !original.metadata.truncation);
-    let id = u16::from_be_bytes([message[0], message[1]]);
     for payload in [None, Some(600_u16), Some(u16::MAX)] {
         let mut asked = [
             &[0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, payload.is_some().into()],
@@ -29,7 +28,7 @@ pub fn upstream_reply(message: &[u8]) {
         let Some(query) = Query::skim(&asked) else {
             return;
         };
-        let Some(reply) = Reply::from_upstream(message, &query, id) else {
+        let Some(reply) = Reply::from_upstream(message, &query) else {
             return;
         };
         reply.lifetime(&query);
