@@ -119,7 +119,7 @@ pub static SETTINGS: &[Setting] = &[
     single("objects", "FILE", "Read Services and EndpointSlices from a YAML or JSON file, instead of watching a cluster").not_in_chart(),
     switch("demo", "Serve a built-in example cluster on 127.0.0.1:1053")
         .not_an_annotation(CHOOSES_SOURCE).not_in_chart().more("The admin port then listens only on loopback."),
-    single("watch-from", "HOST:PORT", "Get Services from a podnamed that runs with --relay, instead of from the API server; this needs no credentials")
+    single("watch-from", "HOST:PORT", "Get Services from a podnamed that runs with --relay, instead of from the API server; this needs no Role")
         .not_an_annotation(CHOOSES_SOURCE).only_in(&[Node, Injection]).more("podnamed subscribes to each Service at that [relay](relay.md) when it is first looked up. The port defaults to 9154."),
     single("watch-token", "FILE", "A service account's token with the audience podnamed, to show the relay of --watch-from; it is read for each connection").not_in_chart(),
     single("live-settings", "NAMESPACE/NAME", "A ConfigMap of settings for sidecars; a relay watches it, and a sidecar of that relay takes its values in place of its own variables")
@@ -165,12 +165,12 @@ pub static SETTINGS: &[Setting] = &[
     single("write-resolv-conf", "FILE", "Write a copy of --resolv-conf with podnamed as its nameserver")
         .not_in_chart().more("It needs a listener on port 53."),
     switch("fallback-nameserver", "List cluster DNS after podnamed in the pod's resolv.conf, so that look-ups work while podnamed is down")
-        .only_in(&[Injection]).more("See [what clients make of it](clients.md#a-fallback-nameserver)."),
+        .only_in(&[Injection]).more("See [when that is safe](limits.md#a-fallback-nameserver)."),
     single("cache-size", "SIZE", "The most memory that the cache may use; 0 turns the cache off").or("2Mi")
         .not_an_annotation(NEEDS_MEMORY),
     single("drain", "DURATION", "After SIGTERM, how long to go on answering queries while /readyz fails").or("0s").only_in(&[Injection]),
     switch("supervise", "Run the server under a small parent process that holds its sockets, and restarts it when it dies or hangs")
-        .not_an_annotation(SET_BY_INJECT).not_in_chart().more("See [the supervisor](#the-supervisor)."),
+        .not_an_annotation(SET_BY_INJECT).not_in_chart().more("See [the supervisor](limits.md#the-supervisor)."),
     single("memory-limit", "SIZE", "The container's memory limit; with --supervise, the server is restarted when its heap passes two thirds of it")
         .not_an_annotation(SET_BY_INJECT).not_in_chart(),
     single("expect-namespace", "NS", "Refuse to start unless the variable POD_NAMESPACE names this namespace")

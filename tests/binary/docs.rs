@@ -154,7 +154,7 @@ fn examples_that_need_no_cluster_run() {
 #[test]
 fn the_demo_prints_what_the_readme_shows() {
     let [demo, _in_a_cluster] = transcripts("README.md");
-    let [serve, dig] = &demo[..] else {
+    let [serve, dig, top] = &demo[..] else {
         panic!("the README has other commands");
     };
     let upstream = Upstream::silent();
@@ -169,7 +169,10 @@ fn the_demo_prints_what_the_readme_shows() {
     let answers = server.reply(query.unwrap()).answers;
     let short = String::from_iter(answers.iter().map(|record| format!("{}\n", record.data)));
 
-    for (step, printed) in [(serve, greeting), (dig, short)] {
+    let command = top.command.strip_prefix("podnamed ").unwrap();
+    let table = output(podnamed(command).env("PODNAMED_ADMIN", server.admin.to_string()));
+
+    for (step, printed) in [(serve, greeting), (dig, short), (top, table)] {
         if let Err(difference) = step.compare(&printed, str::to_owned) {
             panic!("{difference}");
         }
