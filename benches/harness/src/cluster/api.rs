@@ -89,8 +89,12 @@ impl Api {
     pub fn token(&self) -> Result<String> {
         let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/reader/token");
         let spec = json!({"audiences": ["podnamed"], "expirationSeconds": 86_400});
-        let reply: Value = serde_json::from_str(&self.call("POST", &path, &json!({"spec": spec}))?)?;
-        Ok(reply["status"]["token"].as_str().context("no token")?.into())
+        let reply: Value =
+            serde_json::from_str(&self.call("POST", &path, &json!({"spec": spec}))?)?;
+        Ok(reply["status"]["token"]
+            .as_str()
+            .context("no token")?
+            .into())
     }
 
     /// The text of the reply.

@@ -21,7 +21,9 @@ struct Subscriber(BufReader<TcpStream>);
 pub fn run(tier: &Tier, services: &mut [Service], lab: &Lab, options: &Options) -> Result<()> {
     let (shared, others) = services.split_first_mut().context("no Services")?;
     let (count, relay) = (options.size(5_000, 20), &tier.replicas[0]);
-    let tokens = (0..count).map(|_| lab.api.token()).collect::<Result<Vec<_>>>()?;
+    let tokens = (0..count)
+        .map(|_| lab.api.token())
+        .collect::<Result<Vec<_>>>()?;
     let (mut subscribers, api_server) = (Vec::new(), lab.api_server()?);
     let (began, api_cpu) = (Instant::now(), api_server.cpu()?);
     for (number, token) in tokens.iter().enumerate() {
@@ -29,7 +31,10 @@ pub fn run(tier: &Tier, services: &mut [Service], lab: &Lab, options: &Options) 
         let subscriber = Subscriber::new(tier.addresses[0], token, own.chain([&*shared]));
         subscribers.push(relay.blame(subscriber)?);
     }
-    table(&format!("{count} subscribers connect, each with a token of its own"), &["", "seconds", "the API server's CPU, s"]);
+    table(
+        &format!("{count} subscribers connect in turn, each with a token of its own"),
+        &["", "seconds", "the API server's CPU, s"],
+    );
     let costs = [began.elapsed(), api_server.cpu()? - api_cpu];
     row("podnamed", costs.map(|it| figure(it.as_secs_f64())));
 
@@ -65,9 +70,18 @@ pub fn run(tier: &Tier, services: &mut [Service], lab: &Lab, options: &Options) 
 
 impl Subscriber {
     /// Subscribes as a sidecar does, and returns once it has every Service.
-    fn new<'a>(relay: SocketAddr, token: &str, services: impl Iterator<Item = &'a Service>) -> Result<Self> {
+    fn new<'a>(
+        relay: SocketAddr,
+        token: &str,
+        services: impl Iterator<Item = &'a Service>,
+    ) -> Result<Self> {
         // As a pod, it has an address of its own.
-        let socket = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        let socket = socket(
+            AddressFamily::Inet,
+            SockType::Stream,
+            SockFlag::SOCK_CLOEXEC,
+            None,
+        )?;
         let own = SocketAddr::new(host::fresh_address().ip(), 0);
         bind(socket.as_raw_fd(), &SockaddrStorage::from(own))?;
         connect(socket.as_raw_fd(), &SockaddrStorage::from(relay))?;
