@@ -11,16 +11,30 @@ pub enum Kind {
     Unbound,
     Dnsmasq,
     CoreDns,
+    NodeLocal,
 }
 
 impl Kind {
-    pub const DNS_SERVERS: [Self; 5] = [
+    pub const DNS_SERVERS: [Self; 6] = [
         Self::Podnamed,
         Self::Dnsdist,
         Self::Unbound,
         Self::Dnsmasq,
         Self::CoreDns,
+        Self::NodeLocal,
     ];
+
+    /// What the command line calls it.
+    pub fn program(self) -> String {
+        match self {
+            Self::NodeLocal => "node-cache".into(),
+            other => other.to_string().to_lowercase(),
+        }
+    }
+
+    pub fn has_records(self) -> bool {
+        self != Self::NodeLocal
+    }
 
     pub fn can_watch(self) -> bool {
         matches!(self, Self::Podnamed | Self::CoreDns)
@@ -36,6 +50,7 @@ impl fmt::Display for Kind {
             Self::Unbound => "Unbound",
             Self::Dnsmasq => "dnsmasq",
             Self::CoreDns => "CoreDNS",
+            Self::NodeLocal => "NodeLocal DNSCache",
         })
     }
 }
@@ -54,6 +69,6 @@ pub enum Source<'a> {
     Flags(&'a [String]),
     /// For CoreDNS: each zone with its plugins, in place of the usual ones.
     Blocks(&'a [(&'a str, String)]),
-    /// Nowhere: podnamed's `--no-watch`.
+    /// Nowhere: podnamed's `--no-watch`, or CoreDNS with the Corefile of NodeLocal DNSCache.
     Nothing,
 }

@@ -14,6 +14,7 @@ mod threads;
 
 use anyhow::Result;
 
+use crate::kind::Kind;
 use crate::options::Options;
 
 fn main() -> Result<()> {
@@ -28,8 +29,14 @@ fn main() -> Result<()> {
     let options = Options::parse(arguments)?;
     host::isolate()?;
 
-    let versions = options.servers.iter().map(|kind| kind.version(&options));
+    let (present, absent): (Vec<_>, Vec<_>) =
+        (Kind::DNS_SERVERS.into_iter()).partition(|&kind| options.program(kind).is_some());
+    let versions = present.iter().map(|kind| kind.version(&options));
     println!("{}.", versions.collect::<Result<Vec<_>>>()?.join(", "));
+    for kind in absent {
+        let option = kind.program();
+        println!("{kind} is left out: it has no package, and `--{option}` names no binary.");
+    }
     println!("{}.", host::describe()?);
     if options.quick {
         println!("A quick run: the replies are checked, but the figures mean nothing.");

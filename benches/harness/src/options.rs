@@ -1,6 +1,7 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -33,6 +34,15 @@ const ROWS: [&str; 10] = [
     "footprint",
 ];
 
+/// Each peer, with the option that names its binary.
+const PEERS: [(Kind, &str); 5] = [
+    (Kind::Dnsdist, "--dnsdist"),
+    (Kind::Unbound, "--unbound"),
+    (Kind::Dnsmasq, "--dnsmasq"),
+    (Kind::CoreDns, "--coredns"),
+    (Kind::NodeLocal, "--node-cache"),
+];
+
 pub struct Options {
     pub suites: Vec<&'static str>,
     pub rows: Vec<&'static str>,
@@ -43,7 +53,8 @@ pub struct Options {
     pub charts: Option<PathBuf>,
     /// podnamed.
     pub binary: PathBuf,
-    pub coredns: PathBuf,
+    /// podnamed and each peer that there is a binary of.
+    programs: Vec<(Kind, PathBuf)>,
     /// An empty folder, which the caller removes.
     pub scratch: PathBuf,
 }
@@ -51,13 +62,19 @@ pub struct Options {
 impl Options {
     pub fn parse(mut arguments: Arguments) -> Result<Self> {
         let quick = arguments.contains("--quick");
+        let binary: PathBuf = arguments.value_from_str("--binary")?;
+        let mut programs = vec![(Kind::Podnamed, binary.clone())];
+        for (kind, option) in PEERS {
+            // Each server starts in a folder of its own.
+            let given = arguments.opt_value_from_fn(option, |path| fs::canonicalize(path))?;
+            let packaged = (kind != Kind::NodeLocal).then(|| kind.program().into());
+            programs.extend(given.or(packaged).map(|path| (kind, path)));
+        }
+        let available = Vec::from_iter(programs.iter().map(|&(kind, _)| kind));
         let options = Self {
             quick,
-            binary: arguments.value_from_str("--binary")?,
-            // Each server starts in a folder of its own.
-            coredns: (arguments
-                .opt_value_from_fn("--coredns", |path| std::fs::canonicalize(path))?)
-            .unwrap_or_else(|| "coredns".into()),
+            binary,
+            programs,
             scratch: arguments.value_from_str("--scratch")?,
             charts: arguments.opt_value_from_str("--charts")?,
             rounds: arguments
@@ -68,17 +85,23 @@ impl Options {
                     .opt_value_from_str("--seconds")?
                     .unwrap_or(if quick { 6 } else { 1800 }),
             ),
-            rows: choose(arguments.opt_value_from_str("--rows")?, &ROWS)?,
+            rows: choose(arguments.opt_value_from_str("--rows")?, &ROWS, String::from)?,
             servers: choose(
                 arguments.opt_value_from_str("--servers")?,
-                &Kind::DNS_SERVERS,
+                &available,
+                Kind::program,
             )?,
-            suites: choose(arguments.opt_free_from_str()?, &SUITES)?,
+            suites: choose(arguments.opt_free_from_str()?, &SUITES, String::from)?,
         };
         let rest = arguments.finish();
         ensure!(rest.is_empty(), "unexpected arguments {rest:?}; see --help");
         ensure!(options.rounds > 0, "--rounds must be at least 1");
         Ok(options)
+    }
+
+    pub fn program(&self, kind: Kind) -> Option<&Path> {
+        let found = self.programs.iter().find(|(it, _)| *it == kind);
+        found.map(|(_, path)| path.as_path())
     }
 
     /// The first for real figures, the second for `--quick`.
@@ -100,14 +123,11 @@ impl Options {
 }
 
 /// The items that a list with commas names, or all of them.
-fn choose<T: Copy + ToString>(list: Option<String>, known: &[T]) -> Result<Vec<T>> {
+fn choose<T: Copy>(list: Option<String>, known: &[T], name: fn(T) -> String) -> Result<Vec<T>> {
     let Some(list) = list else {
         return Ok(known.to_vec());
     };
-    let names: Vec<_> = known
-        .iter()
-        .map(|item| item.to_string().to_lowercase())
-        .collect();
+    let names: Vec<_> = known.iter().copied().map(name).collect();
     let find = |word: &str| {
         let index = names
             .iter()

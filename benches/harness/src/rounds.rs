@@ -45,9 +45,9 @@ pub struct Cost {
     pub ratios: Vec<f64>,
 }
 
-pub fn cost(
-    floor: &Server,
-    servers: &[Server],
+pub fn cost<'a>(
+    floor: &'a Server,
+    servers: impl IntoIterator<Item = &'a Server>,
     workload: &Workload,
     options: &Options,
 ) -> Result<Cost> {

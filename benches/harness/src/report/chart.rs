@@ -10,7 +10,7 @@ use crate::kind::Kind;
 use crate::options::Options;
 
 const WIDTH: usize = 860;
-const LABELS: usize = 90;
+const LABELS: usize = 150;
 const TOP: usize = 68;
 const ROW: usize = 26;
 /// Kept free beside the longest bar, for its figure.
@@ -55,7 +55,7 @@ pub fn draw(
         let scale = (width - FIGURE) as f64 / values.iter().copied().fold(f64::EPSILON, f64::max);
         writeln!(svg, r#"<text x="{x}" y="{}">{title}</text>"#, TOP - 12)?;
         for (row, (&server, &value)) in servers.iter().zip(values).enumerate() {
-            let (y, length) = (TOP + ROW * row, value * scale);
+            let (y, length) = (TOP + ROW * row, (value * scale).max(0.0));
             let colour = if server == Kind::Podnamed {
                 "#0969da"
             } else {

@@ -18,8 +18,14 @@ pub fn row(label: impl Display, cells: impl IntoIterator<Item = String>) {
     );
 }
 
+/// In place of a figure for something that a server does not do.
+pub const NOT_APPLICABLE: f64 = f64::NAN;
+
 /// About three significant digits.
 pub fn figure(value: f64) -> String {
+    if value.is_nan() {
+        return "n/a".into();
+    }
     let decimals = match value.abs() {
         ..9.995 => 2,
         ..99.95 => 1,

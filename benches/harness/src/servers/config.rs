@@ -1,5 +1,7 @@
-//! Each server's configuration: its defaults, with a cache, the same records and upstreams, and
-//! metrics where they are an option. None may reach for anything but those upstreams.
+//! Each server's configuration: its defaults, with a cache, expired answers, the same records and
+//! upstreams, and metrics where they are an option. None may reach for anything but those upstreams.
+//!
+//! Every line suits both the packaged release and the current one.
 
 use std::fs;
 use std::net::SocketAddr;
@@ -13,6 +15,8 @@ use crate::kind::{Kind, Source};
 
 /// Below the ports that the servers pick for their own queries.
 pub const METRICS_PORT: u16 = 953;
+const HEALTH_PORT: u16 = 955;
+const SETUP_METRICS_PORT: u16 = 956;
 
 pub struct Setup<'a> {
     pub address: SocketAddr,
@@ -33,6 +37,7 @@ impl Setup<'_> {
             ),
             Kind::Unbound => (self.unbound(), "-d -c config"),
             Kind::Dnsmasq => (self.dnsmasq(), "--keep-in-foreground --conf-file=config"),
+            Kind::NodeLocal => return self.node_local(),
             Kind::CoreDns => (self.coredns()?, "-conf config"),
         };
         fs::write(self.folder.join("config"), config)?;
@@ -67,6 +72,7 @@ impl Setup<'_> {
         Ok(arguments)
     }
 
+    /// It gives expired answers only once its health check has found every upstream down.
     fn dnsdist(&self) -> String {
         let [single, many] = Service::fixed();
         let raw_srv = |target: String| {
@@ -83,7 +89,8 @@ impl Setup<'_> {
             "setSecurityPollSuffix('')
             setLocal('{address}')
             setUDPMultipleMessagesVectorSize(64)
-            getPool(''):setCache(newPacketCache(10000))
+            getPool(''):setCache(newPacketCache(10000, {{keepStaleData=true}}))
+            setStaleCacheEntriesTTL(86400)
             addAction(QNameRule('{a}'), SpoofAction('{ip}'))
             addAction(QNameRule('{srv}'), SpoofRawAction({{ {targets} }}))
             {upstreams}",
@@ -98,6 +105,7 @@ impl Setup<'_> {
         )
     }
 
+    /// The times for expired answers are those of RFC 8767, and the defaults of newer releases.
     fn unbound(&self) -> String {
         format!(
             "server:
@@ -109,6 +117,10 @@ impl Setup<'_> {
               use-syslog: no
               module-config: iterator
               do-not-query-localhost: no
+              prefetch: yes
+              serve-expired: yes
+              serve-expired-ttl: 86400
+              serve-expired-client-timeout: 1800
               {records}
             remote-control:
               control-enable: no
@@ -134,6 +146,8 @@ impl Setup<'_> {
             no-hosts
             pid-file=
             log-facility=-
+            use-stale-cache
+            fast-dns-retry
             host-record={a},{address}
             {targets}{upstreams}",
             ip = self.address.ip(),
@@ -150,14 +164,15 @@ impl Setup<'_> {
     }
 
     /// kubeadm's Corefile, as far as it touches a query. kubeadm turns the cache off for the
-    /// cluster domain with an option that is newer than this CoreDNS; two blocks do the same.
+    /// cluster domain with an option that the packaged CoreDNS lacks; two blocks do the same.
     fn coredns(&self) -> Result<String> {
         let ip = self.address.ip();
         let common = format!("bind {ip}\n errors\n prometheus {ip}:{METRICS_PORT}\n loadbalance");
         if let Source::Blocks(blocks) = self.source {
-            return Ok(lines(blocks, |(zone, plugins)| {
-                format!("{zone} {{\n {common}\n {plugins}\n }}")
-            }));
+            return Ok(corefile(&common, blocks));
+        }
+        if let Source::Nothing = self.source {
+            return Ok(self.node_local_corefile());
         }
         let records = if let Source::Cluster { kubeconfig, .. } = self.source {
             format!(
@@ -172,7 +187,6 @@ impl Setup<'_> {
             )?;
             "file zone".into()
         };
-        let upstreams: Vec<_> = self.upstreams.iter().map(ToString::to_string).collect();
         Ok(format!(
             "cluster.local {{
               {common}
@@ -180,14 +194,59 @@ impl Setup<'_> {
             }}
             . {{
               {common}
-              forward . {upstreams} {{
-                policy sequential
+              forward . {upstreams}
+              cache 30 {{
+                serve_stale
               }}
-              cache 30
             }}",
-            upstreams = upstreams.join(" "),
+            upstreams = self.upstream_list(),
         ))
     }
+
+    /// It makes its Corefile from a template, and again whenever the template's folder changes.
+    fn node_local(&self) -> Result<Vec<String>> {
+        let template = self.folder.join("template");
+        fs::create_dir(&template)?;
+        fs::write(template.join("Corefile"), self.node_local_corefile())?;
+        let ip = self.address.ip();
+        let arguments = format!(
+            "-localip={ip} -setupinterface=false -setupiptables=false -conf=config
+            -basecorefile=template/Corefile -kubednscm=template
+            -metrics-listen-address={ip}:{SETUP_METRICS_PORT}"
+        );
+        Ok(arguments.split_whitespace().map(String::from).collect())
+    }
+
+    /// That of `nodelocaldns.yaml` in Kubernetes, with `serve_stale`. It has no `loop`, whose probes
+    /// would go over TCP: the benchmark's upstream has only UDP, and would be checked for ever.
+    fn node_local_corefile(&self) -> String {
+        let (ip, upstreams) = (self.address.ip(), self.upstream_list());
+        let common = format!("errors\n reload\n bind {ip}\n prometheus {ip}:{METRICS_PORT}");
+        let cache = "cache 30 {\n serve_stale\n }";
+        let over_tcp = format!("forward . {upstreams} {{\n force_tcp\n }}");
+        let cluster = format!(
+            "cache {{\n success 9984 30\n denial 9984 5\n serve_stale\n }}
+            {over_tcp}
+            health {ip}:{HEALTH_PORT}"
+        );
+        let blocks = [
+            ("cluster.local", cluster),
+            ("in-addr.arpa", format!("{cache}\n {over_tcp}")),
+            ("ip6.arpa", format!("{cache}\n {over_tcp}")),
+            (".", format!("{cache}\n forward . {upstreams}")),
+        ];
+        corefile(&common, &blocks)
+    }
+
+    fn upstream_list(&self) -> String {
+        Vec::from_iter(self.upstreams.iter().map(ToString::to_string)).join(" ")
+    }
+}
+
+fn corefile(common: &str, blocks: &[(&str, String)]) -> String {
+    lines(blocks, |(zone, plugins)| {
+        format!("{zone} {{\n {common}\n {plugins}\n }}")
+    })
 }
 
 fn zone_text() -> Vec<String> {

@@ -3,13 +3,13 @@
 mod config;
 
 use std::fs::{self, File};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::cluster::Service;
 use crate::dns::Question;
@@ -25,29 +25,35 @@ const LAB_API_SERVER: [(&str, &str); 2] = [
     ("KUBERNETES_SERVICE_PORT", "6443"),
 ];
 
+const PATIENCE: Duration = Duration::from_secs(180);
+
 impl Kind {
     fn command(self, options: &Options) -> Result<Command> {
-        Ok(match self {
-            Self::Floor => Command::new(std::env::current_exe()?),
-            Self::Podnamed => Command::new(&options.binary),
-            Self::CoreDns => Command::new(&options.coredns),
-            peer => Command::new(peer.to_string().to_lowercase()),
-        })
+        if self == Self::Floor {
+            return Ok(Command::new(std::env::current_exe()?));
+        }
+        let program = options.program(self).map(Command::new);
+        program.with_context(|| format!("no binary of {self} was given"))
     }
 
     pub fn version(self, options: &Options) -> Result<String> {
-        let flag = if self == Self::Unbound {
-            "-V"
-        } else {
-            "--version"
+        let (flag, before) = match self {
+            Self::Floor | Self::Podnamed => ("--version", "podnamed "),
+            Self::Dnsdist => ("--version", "dnsdist "),
+            Self::Unbound => ("-V", "Version "),
+            Self::Dnsmasq => ("--version", "Dnsmasq version "),
+            Self::CoreDns => ("--version", "CoreDNS-"),
+            // Its `-version` sets up the network first, and then names the CoreDNS inside it.
+            Self::NodeLocal => ("-h", "node-cache image: "),
         };
-        let text = host::output(self.command(options)?.arg(flag))?;
-        let mut words = text.split([' ', '-', '\n']);
-        let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-        Ok(format!(
-            "{self} {}",
-            version.with_context(|| format!("no version in {text:?}"))?
-        ))
+        let output = self.command(options)?.arg(flag).output();
+        let output = output.with_context(|| format!("cannot run {self}"))?;
+        let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+        let version = (text.split_once(before))
+            .and_then(|(_, rest)| rest.split_whitespace().next())
+            .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()))
+            .with_context(|| format!("no version of {self} in {:?}", text.lines().next()))?;
+        Ok(format!("{self} {version}"))
     }
 }
 
@@ -107,11 +113,28 @@ impl Server {
         })
     }
 
-    /// Starts a server on its files, and waits until it answers from them.
+    /// Starts a server on its files, and waits until it answers. No upstream is asked for that.
     pub fn start(kind: Kind, upstreams: &[SocketAddr], options: &Options) -> Result<Self> {
         let server = Self::spawn(kind, Source::Files, upstreams, options)?;
-        server.await_answer(&server.fit(&Service::fixed()[0].a()))?;
+        if kind.has_records() {
+            server.await_answer(&server.fit(&Service::fixed()[0].a()))?;
+        } else {
+            server.blame(server.await_format_error())?;
+        }
         Ok(server)
+    }
+
+    /// A header without a question is the one thing that a mere cache answers by itself.
+    fn await_format_error(&self) -> Result<()> {
+        let socket = UdpSocket::bind("127.0.0.1:0")?;
+        socket.set_read_timeout(Some(Duration::from_millis(20)))?;
+        while self.started.elapsed() < PATIENCE && !self.process().has_ended() {
+            socket.send_to(&[0; 12], self.address)?;
+            if socket.recv(&mut [0; 12]).is_ok() {
+                return Ok(());
+            }
+        }
+        Err(anyhow!("it did not start"))
     }
 
     /// The question, with the answer that is right for this server.
@@ -130,7 +153,7 @@ impl Server {
     /// Asks again and again, `pause` apart, until the answer is the right one.
     pub fn poll(&self, question: &Question, pause: Duration) -> Result<()> {
         let client = Client::new(self.address, Duration::from_millis(250))?;
-        let deadline = Instant::now() + Duration::from_secs(180);
+        let deadline = Instant::now() + PATIENCE;
         loop {
             match self.blame(client.ask(question))? {
                 Some(reply) if question.is_answered_by(&reply) => return Ok(()),
@@ -161,6 +184,16 @@ impl Server {
     /// How many questions it has answered, by its own metrics.
     pub fn questions(&self) -> Result<f64> {
         questions_at((self.address.ip(), config::METRICS_PORT).into())
+    }
+
+    /// A sidecar that its relay refuses still answers, so only the relay can tell.
+    pub fn check_has_admitted(&self) -> Result<()> {
+        let metrics = (self.address.ip(), config::METRICS_PORT).into();
+        let valid = sum_of_series(metrics, |line| {
+            line.starts_with("podnamed_token_reviews_total{outcome=\"valid\"}")
+        })?;
+        ensure!(valid > 0.0, "the relay has admitted no sidecar");
+        Ok(())
     }
 
     pub fn process(&self) -> Process {

@@ -41,7 +41,7 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
             "sum of resident",
         ],
     );
-    let measure = |label: &str, spawn: &dyn Fn() -> Result<Server>| {
+    let measure = |label: &str, count: usize, spawn: &dyn Fn() -> Result<Server>| {
         let start = |_| spawn().and_then(|sidecar| put_to_use(sidecar, &services));
         let sidecars = (0..count).map(start).collect::<Result<Vec<_>>>()?;
         let mut processes = Vec::from_iter(sidecars.iter().map(Server::process));
@@ -61,11 +61,20 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         row(label, cells);
         anyhow::Ok(())
     };
-    measure("podnamed behind a relay", &|| tier.sidecar(SUPERVISED))?;
-    measure("podnamed, watching", &|| {
+    measure("podnamed behind a relay", count, &|| {
+        tier.sidecar(SUPERVISED)
+    })?;
+    measure("podnamed, watching", count, &|| {
         watching(Kind::Podnamed, SUPERVISED)
     })?;
-    measure("CoreDNS, watching", &|| watching(Kind::CoreDns, &[]))?;
+    measure("CoreDNS, watching", count, &|| watching(Kind::CoreDns, &[]))?;
+    if options.program(Kind::NodeLocal).is_some() {
+        let cluster_dns = watching(Kind::CoreDns, &[])?;
+        cluster_dns.await_answer(&services[0].a())?;
+        measure("none, but one NodeLocal DNSCache", 1, &|| {
+            Server::start(Kind::NodeLocal, &[cluster_dns.address], options)
+        })?;
+    }
     lab.api.delete(&services)
 }
 

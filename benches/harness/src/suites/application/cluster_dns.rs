@@ -1,4 +1,4 @@
-//! A CoreDNS in cluster DNS's place, and a second one before it as NodeLocal DNSCache has it.
+//! A CoreDNS in cluster DNS's place, and a node's cache before it.
 
 use std::net::SocketAddr;
 use std::process::Command;
@@ -32,7 +32,8 @@ impl ClusterDns {
             ("cluster.local", kubernetes),
             (".", format!("forward . {outside}")),
         ];
-        let server = coredns(&blocks, options)?;
+        let (address, source) = (fresh_node_address()?, Source::Blocks(&blocks));
+        let server = Server::spawn_at(address, Kind::CoreDns, source, &[], options)?;
         server.await_answer(&known.a())?;
         if loss_percent > 0 {
             // On the way in, so that the sender sees no error, and TCP loses packets too.
@@ -45,21 +46,13 @@ impl ClusterDns {
         Ok(Self { server })
     }
 
-    /// The cluster's names go over TCP, with misses kept for 5 s.
+    /// NodeLocal DNSCache, or without its binary a CoreDNS that has its Corefile.
     pub fn node_cache(&self, options: &Options) -> Result<Server> {
-        let upstream = self.server.address;
-        let cluster = format!(
-            "cache {{\n success 9984 30\n denial 9984 5\n }}\n forward . {upstream} {{\n force_tcp\n }}"
-        );
-        let blocks = [
-            ("cluster.local", cluster),
-            (".", format!("cache 30\n forward . {upstream}")),
-        ];
-        coredns(&blocks, options)
+        let kind = match options.program(Kind::NodeLocal) {
+            Some(_) => Kind::NodeLocal,
+            None => Kind::CoreDns,
+        };
+        let (address, upstreams) = (fresh_node_address()?, [self.server.address]);
+        Server::spawn_at(address, kind, Source::Nothing, &upstreams, options)
     }
-}
-
-fn coredns(blocks: &[(&str, String)], options: &Options) -> Result<Server> {
-    let (address, source) = (fresh_node_address()?, Source::Blocks(blocks));
-    Server::spawn_at(address, Kind::CoreDns, source, &[], options)
 }

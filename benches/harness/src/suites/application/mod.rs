@@ -1,5 +1,5 @@
 //! What an application feels: glibc's `getaddrinfo` in a pod of the lab, asking cluster DNS
-//! directly, through a CoreDNS cache, and through podnamed.
+//! directly, through a node's cache, and through podnamed.
 //!
 //! Each backend has a cluster DNS of its own, so all run at once and each is counted apart.
 
@@ -70,7 +70,11 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
             Path::NodeCache => {
                 let cache = cluster_dns.node_cache(options)?;
                 cache.await_answer(&own[0].a())?;
-                ("a CoreDNS cache", Some(cache), None)
+                let label = match cache.kind {
+                    Kind::NodeLocal => "NodeLocal DNSCache",
+                    _ => "a CoreDNS cache",
+                };
+                (label, Some(cache), None)
             }
             Path::Sidecar => ("podnamed", None, Some(&[][..])),
             Path::BehindRelay => ("podnamed behind a relay", None, Some(&behind_relay[..])),
@@ -100,6 +104,7 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
     }
     Backend::await_all(lab)?;
     measure(&trials, &names, options)?;
+    tier.check_has_admitted()?;
     Backend::delete_all(lab)?;
     lab.api.delete(&own)
 }

@@ -28,7 +28,14 @@ const TRIALS: [(&[&str], Trial); 4] = [
         ],
         silent_first,
     ),
-    (&["dead: expired name, ms", "new name, ms"], dead),
+    (
+        &[
+            "dead: expired name, ms",
+            "another, 5 s later",
+            "new name, ms",
+        ],
+        dead,
+    ),
     (&["100 equal queries: sent on"], equal_questions),
 ];
 
@@ -97,15 +104,18 @@ fn silent_first(kind: Kind, options: &Options) -> Result<Vec<String>> {
 fn dead(kind: Kind, options: &Options) -> Result<Vec<String>> {
     let upstream = nearby_upstream()?;
     let server = Server::start(kind, &[upstream.address], options)?;
-    let known = upstream::brief_name();
-    server.await_answer(&known)?;
+    let known = [upstream::brief_name(), upstream::brief_name()];
+    known.iter().try_for_each(|it| server.await_answer(it))?;
     // CoreDNS keeps every answer for 5 s, whatever its TTL.
     sleep(Duration::from_millis(options.size(6500, 0)));
     upstream.set_loss(1.0);
-    [known, upstream::new_name()]
-        .iter()
-        .map(|question| Ok(LookUp::run(&server, question, 1, options)?.cell()))
-        .collect()
+    let look_up = |question| LookUp::run(&server, question, 1, options).map(|it| it.cell());
+    // By then a health check has noticed, which dnsdist needs for an expired answer.
+    let later = Instant::now() + Duration::from_secs(options.size(5, 0));
+    let at_once = look_up(&known[0])?;
+    sleep(later.saturating_duration_since(Instant::now()));
+    let new = upstream::new_name();
+    Ok(vec![at_once, look_up(&known[1])?, look_up(&new)?])
 }
 
 fn equal_questions(kind: Kind, options: &Options) -> Result<Vec<String>> {

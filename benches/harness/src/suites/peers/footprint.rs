@@ -13,7 +13,7 @@ use crate::dns::upstream::{self, Upstream};
 use crate::kind::{Kind, Source};
 use crate::options::Options;
 use crate::report::chart::{self, Panel};
-use crate::report::{figure, row, table};
+use crate::report::{NOT_APPLICABLE, figure, row, table};
 use crate::servers::Server;
 
 pub fn run(lab: &Lab, options: &Options) -> Result<()> {
@@ -31,8 +31,10 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         let server = Server::spawn(kind, source(kind), &[upstream.address], options)?;
         let loaded = if kind.can_watch() {
             &services[..]
-        } else {
+        } else if kind.has_records() {
             &Service::fixed()[..1]
+        } else {
+            &[]
         };
         loaded
             .iter()
@@ -86,12 +88,10 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
             .map(|panel| figure(panel.values[index]))
             .collect();
         cells.extend(wake_ups.next().map(figure));
-        cells.push(match server.kind {
-            kind if kind.can_watch() => {
-                figure(start::first_answer_millis(kind, source(kind), options)?)
-            }
-            _ => String::new(),
-        });
+        cells.push(figure(match server.kind {
+            kind if kind.can_watch() => start::first_answer_millis(kind, source(kind), options)?,
+            _ => NOT_APPLICABLE,
+        }));
         row(server.kind, cells);
     }
     let title = "Footprint: podnamed and CoreDNS watch 1,000 pods, the others nothing";

@@ -1,4 +1,4 @@
-//! podnamed beside dnsdist, Unbound, dnsmasq and CoreDNS.
+//! podnamed beside dnsdist, Unbound, dnsmasq, CoreDNS and NodeLocal DNSCache.
 
 mod faults;
 pub mod footprint;
@@ -10,6 +10,9 @@ use anyhow::Result;
 use crate::options::Options;
 
 pub fn run(options: &Options) -> Result<()> {
+    for kind in options.servers.iter().filter(|kind| !kind.has_records()) {
+        println!("{kind} has no records of its own, so it shows n/a for local answers.");
+    }
     speed::run(options)?;
     if options.has_row("start") {
         start::run(options)?;

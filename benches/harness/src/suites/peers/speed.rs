@@ -11,7 +11,7 @@ use crate::host::Core;
 use crate::kind::{Kind, Source};
 use crate::options::Options;
 use crate::report::chart::{self, Panel};
-use crate::report::{figure, median, micros, quantile, row, table};
+use crate::report::{NOT_APPLICABLE, figure, median, micros, quantile, row, table};
 use crate::rounds::{self, Workload};
 use crate::servers::Server;
 
@@ -66,8 +66,14 @@ fn cpu(floor: &Server, servers: &[Server], options: &Options) -> Result<()> {
     let title = "CPU time for a query, in multiples of the floor's";
     table(title, &columns);
     let mut panels = Vec::new();
-    for (_, label, workload) in workloads {
-        let cost = rounds::cost(floor, servers, &workload, options)?;
+    for (name, label, workload) in workloads {
+        let applies = |server: &&Server| server.kind.has_records() || !["a", "srv"].contains(&name);
+        let mut cost = rounds::cost(floor, servers.iter().filter(applies), &workload, options)?;
+        for (index, server) in servers.iter().enumerate() {
+            if !applies(&server) {
+                cost.ratios.insert(index, NOT_APPLICABLE);
+            }
+        }
         row(
             label,
             [&cost.floor_micros]
@@ -117,7 +123,7 @@ fn allow_list(floor: &Server, upstream: &Upstream, options: &Options) -> Result<
 }
 
 fn latency(floor: &Server, servers: &[Server], options: &Options) -> Result<()> {
-    let all: Vec<_> = [floor].into_iter().chain(servers).collect();
+    let (all, others) = split_by_records([floor].into_iter().chain(servers));
     let results = rounds::shuffled(&all, options, |index, until| {
         let question = all[index].fit(&Service::fixed()[0].a());
         let client = Client::new(all[index].address, TIMEOUT)?;
@@ -138,11 +144,12 @@ fn latency(floor: &Server, servers: &[Server], options: &Options) -> Result<()> 
             [median(&times), quantile(&times, 0.99)].map(figure),
         );
     }
+    empty_rows(&others);
     Ok(())
 }
 
 fn tcp(servers: &[Server], options: &Options) -> Result<()> {
-    let all: Vec<_> = servers.iter().collect();
+    let (all, others) = split_by_records(servers.iter());
     let question = Service::fixed()[0].a();
     let rates = |pipelined: u16| {
         rounds::shuffled(&all, options, |index, until| {
@@ -161,11 +168,25 @@ fn tcp(servers: &[Server], options: &Options) -> Result<()> {
         "TCP, one connection at a time: thousands of local A answers a second",
         &["server", "1 query a connection", "100, pipelined"],
     );
-    for (index, server) in servers.iter().enumerate() {
+    for (index, server) in all.iter().enumerate() {
         row(
             server.kind,
             [median(&single[index]), median(&pipelined[index])].map(figure),
         );
     }
+    empty_rows(&others);
     Ok(())
+}
+
+/// Those that have records of their own, and the others.
+fn split_by_records<'a>(
+    servers: impl Iterator<Item = &'a Server>,
+) -> (Vec<&'a Server>, Vec<&'a Server>) {
+    servers.partition(|server| server.kind.has_records())
+}
+
+fn empty_rows(servers: &[&Server]) {
+    for server in servers {
+        row(server.kind, [NOT_APPLICABLE; 2].map(figure));
+    }
 }

@@ -54,6 +54,7 @@ pub fn run(lab: &Lab, options: &Options) -> Result<()> {
         Workloads::run_job,
         options,
     )?;
+    relay.check_has_admitted()?;
     at_rest(lab, healthy, options)?;
     lab.api.delete(&own)
 }
