@@ -141,14 +141,17 @@ fn past_max_stale_the_state_only_fills_in_for_the_upstream() {
 
 #[test]
 fn a_file_that_is_dated_far_ahead_does_not_count_as_new() {
-    for (seconds_ahead, counts) in [(365 * 86_400, false), (60, true)] {
+    for (seconds_ahead, target) in [(365 * 86_400, "10-1-0-1"), (60, "pod-10-1-0-1")] {
         let (api, folder, option) = saved();
         let file = fs::File::open(folder.path("state/objects.json")).unwrap();
         file.set_modified(SystemTime::now() + Duration::from_secs(seconds_ahead))
             .unwrap();
-        let upstream = Upstream::new(|asked| Some(asked.service()));
-        let server = api.serve(&upstream, &format!("{option} --sync-timeout 0"));
-        assert_eq!(server.ask("web.shop~ SRV").contains("10-1-0-1"), counts);
+        let upstream = Upstream::new(listing(&["10.1.0.1"]));
+        let server = api.serve(
+            &upstream,
+            &format!("{option} --endpoint-names pod --sync-timeout 0"),
+        );
+        assert_eq!(targets(&server), target);
     }
 }
 

@@ -17,6 +17,8 @@ fn the_text_has_a_line_for_each_check_and_the_walk_of_the_search_list() {
     };
     let expected = [
         "ok settings taken",
+        "ok settings upstream:",
+        "ok settings log-format:",
         "warn wiring podnamed",
         "fix: in a",
         &format!("ok listener {}:1053", server.ip),
