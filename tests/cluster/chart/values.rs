@@ -26,7 +26,7 @@ fn each_part_comes_alone() {
     #[rustfmt::skip]
     let cases = [
         ("{}", ""),
-        ("shared: {enabled: true}", "ClusterRole ClusterRole ClusterRoleBinding ClusterRoleBinding Deployment PodDisruptionBudget Service ServiceAccount"),
+        ("shared: {enabled: true}", "ClusterRole ClusterRoleBinding Deployment PodDisruptionBudget Service ServiceAccount"),
         ("node: {enabled: true}", "ClusterRole ClusterRoleBinding DaemonSet ServiceAccount"),
         ("node: {enabled: true, settings: {watch-from: 'tier.test:9154'}}", "DaemonSet"),
         (
