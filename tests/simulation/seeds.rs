@@ -53,8 +53,8 @@ fn an_equal_querys_nxdomain_for_an_external_name_ends_the_turns_of_the_upstreams
 }
 
 #[test]
-fn a_query_that_goes_on_over_a_second_connection_can_show_silence() {
-    replay(&[3_018_818]);
+fn the_time_before_a_try_has_its_connection_is_no_silence_of_the_upstream() {
+    replay(&[3_018_818, 6_004_014]);
 }
 
 #[test]

@@ -64,6 +64,11 @@ impl Connections {
         (self.all.iter()).any(|it| it.carries(id) && it.is_reused && self.room >= size(&it.to))
     }
 
+    /// `None` while the try waits for a connection.
+    pub fn carried_since(&self, id: TryId) -> Option<Instant> {
+        Some(self.all.iter().find(|it| it.carries(id))?.since)
+    }
+
     pub fn cancel(&mut self, now: Instant, id: TryId) {
         self.queue.remove(&id);
         if let Some(Connection { to, since, .. }) = self.close(|it| it.carries(id)) {

@@ -122,7 +122,14 @@ impl Fetch {
             return Break(self.failure.take().map_or(Ending::Silence, Ending::Failure));
         };
         for overdue in self.passed_on().filter(|it| now >= it.sent + patience) {
-            (self.upstream(overdue.id)).left_unanswered(overdue.sent, patience);
+            // The wait for a connection is not the upstream's fault.
+            let since = match overdue.port {
+                Some(_) => Some(overdue.sent),
+                None => sender.connections.carried_since(overdue.id),
+            };
+            if let Some(since) = since.filter(|&since| now >= since + patience) {
+                self.upstream(overdue.id).left_unanswered(since, patience);
+            }
         }
         let silent_at = (self.passed_on().map(|it| it.sent + patience)).find(|&at| at > now);
         let end = last_sent + sender.patience.for_any_reply;

@@ -160,13 +160,8 @@ impl<'a> Case<'a> {
         own().any(|query| {
             let from = query.sent + self.patience();
             let moment = from.max(*during.start());
-            let lasts =
-                |it: &Packet| it.fate == Fate::Connected || it.ends.is_none_or(|ends| ends >= from);
-            // A query whose connection is closed goes on over a new one.
-            let is_cut_off = query.over_tcp && !query.name.is_empty() && query.fate == Fate::Closed;
-            let takes_over = |it: &Packet| it.name.is_empty() && Some(it.sent) == query.heard;
             let is_waiting =
-                lasts(query) || is_cut_off && own().any(|it| takes_over(it) && lasts(it));
+                query.fate == Fate::Connected || query.ends.is_none_or(|ends| ends >= from);
             moment <= *during.end()
                 && moment <= from + SILENT_FOR
                 && is_waiting
