@@ -14,12 +14,12 @@ imagePullSecrets: []
 commonLabels: {}
 commonAnnotations: {}
 
-# The shared tier: a Deployment that watches every namespace, and relays Services and settings to the sidecars. It comes
+# The relay: a Deployment that watches every namespace, and relays Services and settings to the sidecars. It comes
 # with a Service and a PodDisruptionBudget.
 shared:
   enabled: false
   replicas: 2
-  # An address for the Service, at which the tier then also answers DNS queries, from any pod and about every namespace.
+  # An address for the Service, at which it then also answers DNS queries, from any pod and about every namespace.
   clusterIP: ""
   service:
     annotations: {}
@@ -62,7 +62,7 @@ node:
   listen: [127.0.0.153]
   # The port of /metrics, /healthz and /readyz, on every address of the node.
   adminPort: 9153
-  # With `watch-from: <shared Service>.<namespace>.svc:9154` it gets Services from the shared tier, and needs no ClusterRole.
+  # With `watch-from: <shared Service>.<namespace>.svc:9154` it gets Services from the relay, and needs no ClusterRole.
   settings: {}
   updateStrategy: {}
   resources:
@@ -77,7 +77,7 @@ node:
   priorityClassName: ""
 
 # A webhook that gives the sidecar to every new pod in a namespace with the label podnamed/inject: "true", and to any
-# pod with that label. These sidecars get their Services from the shared tier.
+# pod with that label. These sidecars get their Services from the relay.
 injection:
   enabled: false
   # The value of a namespace's label. A second release of the chart needs another, and serves only those namespaces.

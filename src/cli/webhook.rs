@@ -57,6 +57,7 @@ pub(super) fn command() -> Command {
             "The server's certificate, in PEM; it is read again when it changes",
         ),
         file("tls-key", "The certificate's private key, in PEM"),
+        option("path-secret", "TEXT", "Answer only at /labelled/TEXT and /required/TEXT, which only the API server knows"),
         option(
             "image-pull-secret",
             "NAME",
@@ -114,7 +115,8 @@ pub(super) fn run(matches: &ArgMatches) -> Result<(), Error> {
     match (chain, key, matches.get_one("bind")) {
         (Some(chain), Some(key), Some(&address)) if !matches.get_flag("check") => {
             let certificate = Certificate::read(chain, key).map_err(Error::Usage)?;
-            let server = Server::new(sidecars, certificate, metrics.clone());
+            let secret = matches.get_one::<String>("path-secret").map(String::as_str);
+            let server = Server::new(sidecars, secret, certificate, metrics.clone());
             block_on(serve(server, [address, admin], kubeconfig, metrics))
         }
         _ => Ok(()),

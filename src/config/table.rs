@@ -127,7 +127,7 @@ pub static SETTINGS: &[Setting] = &[
     single("namespace-annotations", "JSON", "The annotations of the pod's Namespace, which hold until a relay has sent them")
         .not_an_annotation(SET_BY_WEBHOOK).not_in_chart(),
     single("relay", "ADDR", "Act as a relay: on this address, pass the watched Services on to podnameds that run with --watch-from")
-        .not_an_annotation(OPENS_ACCESS).not_in_chart().more("It serves the clients in `--allow`. The port defaults to 9154."),
+        .not_an_annotation(OPENS_ACCESS).not_in_chart().more("`--allow` limits its clients if you set that, or `--relay-share all`. The port defaults to 9154."),
     single("relay-share", "namespace|all", "Whether a relay gives a sidecar only its own namespace's Services and those shared with it, or asks for no token and gives all [default: namespace; with --objects or --demo, all]")
         .not_an_annotation(OPENS_ACCESS).only_in(&[Shared]).more("See [sharing](../fleet.md#share-a-service)."),
     single("relay-memory", "SIZE", "The most memory that a relay may use for the podnameds that connect to it").or("256Mi")

@@ -42,7 +42,7 @@ impl Default for Metrics {
             token_reviews: registry.counters("podnamed_token_reviews_total", "Tokens that this relay has had the API server check.", &["outcome"]),
             relay_subscribers: registry.optional_gauge("podnamed_relay_subscribers", "Connections to this relay."),
             relay_subscriptions: registry.optional_gauge("podnamed_relay_subscriptions", "Services followed through this relay, summed over its subscribers."),
-            replica_ready: registry.optional_gauge("podnamed_replica_ready", "Whether this replica of the shared tier is ready."),
+            replica_ready: registry.optional_gauge("podnamed_replica_ready", "Whether this replica of the relay is ready."),
             webhook_ready: registry.optional_gauge("podnamed_webhook_ready", "Whether this replica of the webhook takes reviews."),
             resident_memory: registry.add(Gauge::new("process_resident_memory_bytes", "Resident memory.")),
             cpu: registry.add(Counter::new("process_cpu_seconds_total", "User and system CPU time.")),

@@ -474,6 +474,27 @@ fn a_pod_starts_with_a_copy_of_its_namespaces_annotations() {
     assert!(refusal("/labelled", "only", opts_out).contains("it opts out"));
 }
 
+#[test]
+fn with_a_secret_in_its_path_it_tells_other_clients_nothing() {
+    let webhook = Webhook::start("--path-secret abc");
+    let body = review_of("shop", &pod("", "", ""));
+    for (path, status) in [
+        ("/labelled", 404),
+        ("/required", 404),
+        ("/labelled/ab", 404),
+        ("/abc", 404),
+        ("/labelled/abc", 200),
+        ("/required/abc", 200),
+    ] {
+        let reply = webhook.call("first.crt", &format!("POST {path}"), &body);
+        assert_eq!(reply.unwrap().0, status, "{path}");
+    }
+    assert_eq!(
+        webhook.call("first.crt", "GET /healthz", b"").unwrap().0,
+        200
+    );
+}
+
 pub fn metrics_after_a_review() -> String {
     let webhook = Webhook::start("");
     webhook.review("/labelled", "shop", pod("", "", ""));

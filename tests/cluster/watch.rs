@@ -90,3 +90,24 @@ fn a_full_state_volume_does_not_keep_the_pod_from_starting() {
     }
     Cmd::new("umount").args("--lazy").arg(volume.path()).run();
 }
+
+#[test]
+fn a_relay_that_asks_for_tokens_takes_clients_with_public_addresses() {
+    let ns = Namespace::new("public");
+    Cmd::new("ip")
+        .args("address replace 203.0.113.9/32 dev lo")
+        .run();
+    for (flags, status) in [
+        ("", "401"),
+        ("--relay-share all", "403"),
+        ("--allow 10.0.0.0/8", "403"),
+    ] {
+        let port = format!("{}:9154", unused_loopback_address());
+        let _relay = Server::start(&format!("--namespace {ns} --relay {port} {flags}"));
+        eventually_eq("it answers", status, || {
+            let curl =
+                Cmd::new("curl").args("-s -o /dev/null -w %{http_code} --interface 203.0.113.9");
+            curl.arg(format!("http://{port}/v1/watch")).try_run()
+        });
+    }
+}

@@ -1,4 +1,4 @@
-# A plain Prometheus rule file, for a cluster that has the shared tier.
+# A plain Prometheus rule file, for a cluster that has the relay.
 groups:
   - name: podnamed-shared
     rules:
@@ -7,4 +7,4 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No replica of podnamed's shared tier is ready."
+          summary: "No replica of podnamed's relay is ready."

@@ -136,7 +136,7 @@ tests:
           - exp_labels: {namespace: ill, severity: warning}
             exp_annotations: {summary: Prometheus cannot scrape podnamed in 1 of the pods in ill.}
 
-  # One replica is left at 5m, none is ready from 10m, one is again at 20m, and from 25m the tier is scaled to 0.
+  # One replica is left at 5m, none is ready from 10m, one is again at 20m, and from 25m it is scaled to 0.
   - interval: 1m
     input_series:
       - {series: 'podnamed_replica_ready{namespace="ill", pod="a"}', values: 1+0x4 stale}
@@ -147,7 +147,7 @@ tests:
         eval_time: 13m
         exp_alerts: &down
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: No replica of podnamed's shared tier is ready.}
+            exp_annotations: {summary: No replica of podnamed's relay is ready.}
       - {alertname: PodnamedTierDown, eval_time: 24m}
       - {alertname: PodnamedTierDown, eval_time: 28m, exp_alerts: *down}
 

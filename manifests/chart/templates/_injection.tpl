@@ -9,7 +9,7 @@
 {{- $steps := dict
   "method" "the webhook always adds the sidecar"
   "policyVersion" "the webhook always adds the sidecar"
-  "namespaces" "a pod with the label podnamed/inject: \"true\" gets the sidecar in any namespace, and its Services from the shared tier" }}
+  "namespaces" "a pod with the label podnamed/inject: \"true\" gets the sidecar in any namespace, and its Services from the relay" }}
 {{- range $key, $instead := $steps }}
 {{- if not (kindIs "invalid" (index $.Values.injection $key)) }}
 {{- fail (printf "injection.%s is gone, since %s; take it out of your values, or upgrade with --reset-then-reuse-values --set injection.%s=null" $key $instead $key) }}
@@ -32,7 +32,7 @@
 {{- end }}
 {{- end }}
 
-{{/* The shared tier's relay, if that is where the sidecars get their Services. An address could pass to another Service. */}}
+{{/* The chart's relay, if that is where the sidecars get their Services. An address could pass to another Service. */}}
 {{- define "podnamed.injection.relay" -}}
 {{- $settings := .Values.injection.settings | default dict }}
 {{- if and .Values.shared.enabled .Values.shared.relay (not (or (get $settings "no-watch") (get $settings "watch-from"))) -}}

@@ -1,4 +1,4 @@
-{{- /* What the shared tier needs to tell tenants apart, and to pass settings on. */}}
+{{- /* What the relay needs to tell tenants apart, and to pass settings on. */}}
 {{- $account := include "podnamed.name" . }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" .Release.Namespace) }}
 {{- if and .Values.shared.enabled .Values.shared.relay }}

@@ -3,7 +3,7 @@
 {{- $service := .Values.shared.service }}
 {{- $servesDNS := .Values.shared.clusterIP }}
 {{- if not (or $servesDNS .Values.shared.relay) }}
-{{- fail "the shared tier would serve nothing; set shared.relay to true, or shared.clusterIP to an address for DNS" }}
+{{- fail "the part shared would serve nothing; set shared.relay to true, or shared.clusterIP to an address for DNS" }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment

@@ -56,6 +56,8 @@ metadata: {{- include "podnamed.metadata" $webhook | nindent 2 }}
 type: kubernetes.io/tls
 data: {{- toYaml $tls | nindent 2 }}
 {{- end }}
+{{- /* Tenants can reach the webhook, but cannot read its configuration. Helm never sees cert-manager's key. */}}
+{{- $pathSecret := $values.certManager | ternary "" (get $tls "tls.key" | sha256sum | trunc 32) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -101,6 +103,9 @@ spec:
             - --bind=[::]:{{ $port }}
             - --tls-cert=/etc/podnamed-tls/tls.crt
             - --tls-key=/etc/podnamed-tls/tls.key
+            {{- with $pathSecret }}
+            - --path-secret={{ . }}
+            {{- end }}
             {{- include "podnamed.injection.flags" . | nindent 12 }}
           {{- with .Values.injection.settings }}
           env: {{- include "podnamed.env" . | nindent 12 }}
@@ -147,7 +152,8 @@ webhooks:
     # Containers that a later webhook adds, such as a service mesh's, keep the kubelet's resolv.conf.
     reinvocationPolicy: Never
     clientConfig:
-      service: {name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}, path: {{ hasKey $entry "required" | ternary "/required" "/labelled" }}}
+      {{- $path := list (hasKey $entry "required" | ternary "/required" "/labelled") $pathSecret | compact | join "/" }}
+      service: {name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}, path: {{ $path }}}
       {{- with get $tls "ca.crt" }}
       caBundle: {{ . }}
       {{- end }}

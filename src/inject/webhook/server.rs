@@ -40,6 +40,8 @@ type Failure = (StatusCode, String);
 
 pub struct Server {
     sidecars: Options,
+    /// What must follow the path. A reply tells of a Namespace, so only the API server may have one.
+    path_suffix: String,
     pub certificate: Certificate,
     pub namespaces: Namespaces,
     draining: Cell<bool>,
@@ -61,9 +63,15 @@ impl AsRef<[u8]> for Body {
 }
 
 impl Server {
-    pub fn new(sidecars: Options, certificate: Certificate, metrics: Arc<Metrics>) -> Rc<Self> {
+    pub fn new(
+        sidecars: Options,
+        path_secret: Option<&str>,
+        certificate: Certificate,
+        metrics: Arc<Metrics>,
+    ) -> Rc<Self> {
         Rc::new(Self {
             sidecars,
+            path_suffix: path_secret.map_or_else(String::new, |it| format!("/{it}")),
             certificate,
             namespaces: Namespaces::default(),
             draining: Cell::new(false),
@@ -152,15 +160,17 @@ impl Server {
     }
 
     async fn route(&self, request: Request<Incoming>, number: u64) -> Result<String, Failure> {
-        match (request.method(), request.uri().path()) {
-            (&Method::GET, "/healthz") => return Ok("{}".into()),
-            (&Method::POST, PATH | REQUIRED_PATH) => {}
+        let path = request.uri().path();
+        let is_required = match (request.method(), path.strip_suffix(&self.path_suffix)) {
+            (&Method::GET, _) if path == "/healthz" => return Ok("{}".into()),
+            (&Method::POST, Some(PATH)) => false,
+            (&Method::POST, Some(REQUIRED_PATH)) => true,
             _ => {
-                let paths = format!("POST to {PATH}, or GET /healthz");
+                let paths =
+                    format!("POST to {PATH}, followed by any --path-secret, or GET /healthz");
                 return Err((StatusCode::NOT_FOUND, paths));
             }
-        }
-        let is_required = request.uri().path() == REQUIRED_PATH;
+        };
         let body = (timeout(TIMEOUT, self.read(request.into_body(), number)).await)
             .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body is late".into()))??;
         let parse = || Review::parse(&body.bytes).map_err(|why| (StatusCode::BAD_REQUEST, why));

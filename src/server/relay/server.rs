@@ -65,7 +65,8 @@ const FORBIDDEN: &[u8] =
 struct Relay {
     hub: RefCell<Hub>,
     publisher: Rc<Publisher>,
-    allow: Vec<IpNet>,
+    /// `None` if a token is all that a client needs, since pods may have public addresses.
+    allow: Option<Vec<IpNet>>,
     door: Rc<Door>,
     namespaces: Mirror,
     hub_knows_namespaces: Cell<bool>,
@@ -98,7 +99,8 @@ pub fn serve(listener: TcpListener, settings: &Settings, cluster: &Cluster, metr
     let relay = Rc::new(Relay {
         hub: Hub::new(settings.relay_memory, max_subscribers, metrics.clone()).into(),
         publisher: cluster.publisher.clone(),
-        allow: settings.resolver.allow.clone(),
+        allow: (settings.relay_shares_all || settings.is_given("allow"))
+            .then(|| settings.resolver.allow.clone()),
         door: Door::new(reviewer, metrics.clone()).into(),
         namespaces: Mirror::of(Subject::Namespaces),
         hub_knows_namespaces: false.into(),
@@ -144,6 +146,10 @@ fn refuse(stream: &TcpStream) {
 }
 
 impl Relay {
+    fn allows(&self, client: IpAddr) -> bool {
+        (self.allow.as_ref()).is_none_or(|all| all.iter().any(|range| range.contains(&client)))
+    }
+
     async fn accept(self: &Rc<Self>, listener: &TcpListener) {
         let (mut refusals, mut refused) = (Throttle::for_logs(), JoinSet::new());
         loop {
@@ -152,8 +158,7 @@ impl Relay {
                 continue;
             };
             let (client, now) = (peer.ip().to_canonical(), Instant::now());
-            let is_allowed = self.allow.iter().any(|range| range.contains(&client));
-            if !is_allowed {
+            if !self.allows(client) {
                 if refusals.allows(now) {
                     warn!(%client, "the relay refused a client; to serve it, list its range in --allow");
                 }

@@ -60,6 +60,14 @@ fn a_tenant_learns_nothing_of_the_others_services_until_they_are_shared() {
         "{hidden}"
     );
 
+    let webhook = system
+        .ready_pods("app.kubernetes.io/component=webhook", 1)
+        .remove(0);
+    let forged = client
+        .on_network("curl -sik -d {}")
+        .arg(format!("https://{}:10250/labelled", webhook.ip));
+    assert!(forged.run().starts_with("HTTP/1.1 404"));
+
     // Cluster DNS has no names for pods.
     let name = b.fqdn("pod-0.payroll");
     assert!(
