@@ -49,7 +49,7 @@ pub(super) fn why_unresolved(of: &Reading, selector: Option<&str>) -> Finding {
         Standing::NotShared => finding!(
             Fail,
             "not-shared",
-            "{id} does not exist or is not shared with this pod's namespace, {FORWARDED}",
+            "no Service {id} is shared with this pod's namespace, {FORWARDED}",
             "to get podnamed's records, have its owner add this pod's namespace to the annotation \
              podnamed/share, on the Service or on its Namespace"
         ),
