@@ -38,8 +38,8 @@ fn a_reply_that_came_during_a_pause_is_read_before_an_expired_answer_goes_out() 
 }
 
 #[test]
-fn a_query_that_has_shared_a_try_takes_its_late_reply_even_with_ttl_zero() {
-    replay(&[3_294_151]);
+fn a_query_that_has_shared_a_try_takes_its_late_reply_whatever_its_ttl_and_size() {
+    replay(&[3_294_151, 7_159_463]);
 }
 
 #[test]

@@ -269,10 +269,11 @@ impl Forwarder {
         }) = &mut outcome
         {
             let may_have_it = |other: &&Fetch| match reply.lifetime(&request.question.query) {
+                _ if other.shares == Some(id.fetch) && (other.asked == 0 || id.rank == 0) => true,
                 // A client with less room would turn to TCP, and its own try may yet bring a shorter reply.
                 Some(1..) if other.asked > 0 && !other.request.has_room_for(reply) => false,
                 Some(1..) => other.request.revision == request.revision,
-                _ => other.shares == Some(id.fetch) && (other.asked == 0 || id.rank == 0),
+                _ => false,
             };
             let others = self.unanswered(id.fetch.hash, &request.question);
             for other in Vec::from_iter(others.filter(may_have_it).map(|it| it.id)) {
