@@ -272,14 +272,6 @@ impl Options {
         let found = self.variables.iter().find(|(own, _)| own == name);
         found.map(|(_, value)| value.as_str())
     }
-
-    /// As if only `--wiring` had been given, in a cluster whose DNS is at 10.96.0.10.
-    pub fn plain(wiring: Wiring) -> Self {
-        Self {
-            cluster_dns: Some([10, 96, 0, 10].into()),
-            ..Self::new(&RawSettings::default(), wiring).unwrap()
-        }
-    }
 }
 
 fn require_reachable(settings: &Settings) -> Result<(), Error> {

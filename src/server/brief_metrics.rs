@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 
 /// How the series begin that stay as they are. A counter stays at zero too, or else its first
 /// increase would not show.
-const KEPT: [&str; 12] = [
+const KEPT: [&str; 13] = [
     "podnamed_answer_duration_seconds_bucket{le=\"0.5\"}",
     "podnamed_answer_duration_seconds_count",
     "podnamed_build_info",
     "podnamed_dropped_total",
+    "podnamed_ignored_annotations",
     "podnamed_restarts_total",
     "podnamed_search_misses_total",
     "podnamed_services_let_go",
@@ -20,12 +21,16 @@ const KEPT: [&str; 12] = [
     "podnamed_upstream_requests_total",
     "podnamed_watch_up",
 ];
-const NONE_LET_GO: &str = "podnamed_services_let_go 0";
+const ALL_IS_WELL: [&str; 2] = [
+    "podnamed_ignored_annotations 0",
+    "podnamed_services_let_go 0",
+];
 const QUERIES: &str = "podnamed_queries_total";
 
 /// Shortens the full page. Queries keep only their label `rcode`.
 pub fn of(page: &str) -> String {
-    let is_kept = |line: &&str| KEPT.iter().any(|it| line.starts_with(it)) && *line != NONE_LET_GO;
+    let is_kept =
+        |line: &&str| KEPT.iter().any(|it| line.starts_with(it)) && !ALL_IS_WELL.contains(line);
     let mut brief = String::from_iter(page.lines().filter(is_kept).flat_map(|line| [line, "\n"]));
     let mut queries = BTreeMap::<&str, u64>::new();
     for (rcode, count) in page.lines().filter_map(rcode_and_count) {

@@ -24,7 +24,7 @@ fn a_sidecar_has_about_a_dozen_series_whatever_it_is_asked() {
         );
     }
 
-    // Of what a sidecar has, only the gauge of dropped Services is left out, and only while it is 0.
+    // Of what a sidecar has, only two gauges of faults are left out, and only while they are 0.
     let alerts = include_str!("../../manifests/chart/monitoring/alerts.yaml");
     let words = alerts.split(|c: char| c != '_' && !c.is_ascii_alphanumeric());
     for metric in
@@ -32,7 +32,7 @@ fn a_sidecar_has_about_a_dozen_series_whatever_it_is_asked() {
     {
         assert_eq!(
             brief.contains(metric),
-            metric != "podnamed_services_let_go",
+            !["podnamed_services_let_go", "podnamed_ignored_annotations"].contains(&metric),
             "{metric}"
         );
     }

@@ -126,6 +126,7 @@ fn a_wrong_value_is_reported_and_the_last_good_one_stays_while_the_others_change
         api.put(namespace("a", wrong));
         eventually(&*address, || sidecar.ask("db.example. A"));
         eventually(1.0, || sidecar.metric("ignored_annotations"));
+        assert!(sidecar.get("/metrics?brief=true").1.contains("ignored_annotations 1"));
         let why = sidecar.logged("ignoring an annotation")["why"].to_string();
         assert!(why.contains("the Namespace's annotation"), "{why}");
         for _before_and_after_a_restart in 0..2 {

@@ -175,8 +175,8 @@ fn what_a_pod_prints_stays_short_text() {
 }
 
 #[test]
-fn a_hundred_pods_are_asked_side_by_side_and_make_a_short_report() {
-    let names = Vec::from_iter((0..100).map(|number| format!("web-{number:03}")));
+fn a_thousand_pods_are_asked_side_by_side_and_make_a_short_report() {
+    let names = Vec::from_iter((0..1000).map(|number| format!("web-{number:03}")));
     let kubectl = with_sidecars(&Vec::from_iter(names.iter().map(String::as_str)));
     let report = |status, message| {
         let check = json!({"check": "relay", "status": status, "message": message});
@@ -193,11 +193,11 @@ fn a_hundred_pods_are_asked_side_by_side_and_make_a_short_report() {
     assert_eq!(
         asked.stdout,
         "FAIL  relay        it is down
-      pods:        1 of 100: web-000
+      pods:        1 of 1000: web-000
 ok    relay        it answers
-      pods:        99 of 100: web-001, web-002, web-003, web-004, web-005 and 94 more
+      pods:        999 of 1000: web-001, web-002, web-003, web-004, web-005 and 994 more
 
-Pods that replied: 100
+Pods that replied: 1000
 "
     );
     assert_eq!(asked.stderr, "podnamed: a check failed in 1 of the pods\n");

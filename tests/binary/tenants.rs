@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use data_encoding::BASE64URL_NOPAD;
 
 use crate::support::*;
 
@@ -169,7 +169,7 @@ fn a_connection_ends_with_its_token_and_a_sidecar_goes_on_with_the_renewed_one()
         .duration_since(UNIX_EPOCH)
         .unwrap()
         .as_secs();
-    let claims = BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": now + 8}).to_string());
+    let claims = BASE64URL_NOPAD.encode(json!({"exp": now + 8}).to_string().as_bytes());
     let brief = format!("b.{claims}.podnamed");
     let mut thief = relay.subscriber_with(&brief);
     let file = folder.write("token", &brief);

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use hickory_resolver::net::tls::default_provider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -119,7 +119,7 @@ impl Webhook {
         let mut response = serde_json::from_str::<Value>(&body).unwrap()["response"].take();
         assert_eq!(response["uid"], "7");
         let patch =
-            (response["patch"].as_str()).map(|patch| BASE64_STANDARD.decode(patch).unwrap());
+            (response["patch"].as_str()).map(|patch| BASE64.decode(patch.as_bytes()).unwrap());
         for step in serde_json::from_slice::<Vec<Value>>(patch.as_deref().unwrap_or(b"[]")).unwrap()
         {
             let (parent, key) = step["path"].as_str().unwrap().rsplit_once('/').unwrap();

@@ -1,6 +1,6 @@
 //! What the user is told beside the manifest.
 
-use crate::{deployment, injected, notes, options_with};
+use crate::{deployment, injected, notes, options_with, wired};
 use podnamed::inject::{Options, Wiring, inject, remove};
 
 fn said(manifest: &str, options: &Options) -> String {
@@ -8,7 +8,7 @@ fn said(manifest: &str, options: &Options) -> String {
 }
 
 fn plain() -> Options {
-    Options::plain(Wiring::Mount)
+    wired(Wiring::Mount)
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Settings in a pod's annotations.
 
-use crate::{annotated, assert_refused, notes, objects, options_with, template};
-use podnamed::inject::{Options, Wiring, inject, remove};
+use crate::{annotated, assert_refused, notes, objects, options_with, template, wired};
+use podnamed::inject::{Wiring, inject, remove};
 
 #[test]
 fn a_wrong_annotation_is_refused() {
@@ -33,7 +33,7 @@ fn a_setting_stays_an_annotation_and_the_pod_is_made_to_suit_it() {
         "podnamed/cluster-domain: k8s.test, podnamed/namespace: 'shop, billing'",
         "",
     );
-    let options = Options::plain(Wiring::DnsConfig);
+    let options = wired(Wiring::DnsConfig);
     let spec = &template(&manifest, &options)["spec"];
     assert_eq!(spec["dnsConfig"]["searches"][0], "shop.svc.k8s.test");
     assert!(!spec["initContainers"].to_string().contains("billing"));

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::{injected, notes, objects};
-use podnamed::inject::{Options, Wiring, inject, remove};
+use crate::{injected, notes, objects, wired};
+use podnamed::inject::{Wiring, inject, remove};
 
 const PODS: &str = "{spec: {containers: [{name: app, image: app}]}}";
 
@@ -67,7 +67,7 @@ fn what_cannot_be_edited_is_left_with_the_way_out() {
     ];
     for (version, kind, fields, words) in cases {
         let manifest = custom(version, kind, fields);
-        let outcome = inject(&manifest, &Options::plain(Wiring::Mount)).unwrap();
+        let outcome = inject(&manifest, &wired(Wiring::Mount)).unwrap();
         assert_eq!(outcome.manifest, manifest);
         assert!(notes(&outcome).contains(words), "{}", notes(&outcome));
     }

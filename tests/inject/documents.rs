@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{assert_refused, deployment, injected, notes, objects};
-use podnamed::inject::{Options, Wiring, inject, remove};
+use crate::{assert_refused, deployment, injected, notes, objects, wired};
+use podnamed::inject::{Wiring, inject, remove};
 
 #[test]
 fn every_kind_of_workload_gets_the_sidecar() {
@@ -123,7 +123,7 @@ fn values_mean_what_they_do_to_kubectl() {
     for label in [r#"commit: "8361e942""#, r#"a: "no""#, r#"b: "0755""#] {
         assert!(role.replace('\'', "\"").contains(label), "{role}");
     }
-    let options = Options::plain(Wiring::Mount);
+    let options = wired(Wiring::Mount);
     assert_refused(&deployment("hostNetwork: yes"), &options, "hostNetwork");
 }
 
@@ -145,7 +145,7 @@ fn what_is_left_alone_is_named() {
         ),
         ("kind: Service".into(), "contains no workload"),
     ] {
-        let outcome = inject(&manifest, &Options::plain(Wiring::Mount)).unwrap();
+        let outcome = inject(&manifest, &wired(Wiring::Mount)).unwrap();
         assert_eq!(outcome.manifest, manifest);
         assert!(notes(&outcome).contains(note), "{}", notes(&outcome));
     }

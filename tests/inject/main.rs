@@ -19,6 +19,14 @@ use serde_json::Value;
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
+/// As if only `--wiring` had been given, in a cluster whose DNS is at 10.96.0.10.
+fn wired(wiring: Wiring) -> Options {
+    Options {
+        cluster_dns: Some([10, 96, 0, 10].into()),
+        ..Options::new(&RawSettings::default(), wiring).unwrap()
+    }
+}
+
 /// A Deployment in flow style, with more fields for its pod's spec.
 fn deployment(spec: &str) -> String {
     let containers = if spec.contains("containers:") {
@@ -71,7 +79,7 @@ fn objects(manifest: &str) -> Vec<Value> {
 }
 
 fn injected(manifest: &str, wiring: Wiring) -> String {
-    inject(manifest, &Options::plain(wiring)).unwrap().manifest
+    inject(manifest, &wired(wiring)).unwrap().manifest
 }
 
 fn notes(outcome: &Outcome) -> String {

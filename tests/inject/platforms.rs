@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{SAFE_TO_EVICT, annotated, assert_refused, deployment, notes, template};
+use crate::{SAFE_TO_EVICT, annotated, assert_refused, deployment, notes, template, wired};
 use podnamed::inject::{Options, Watch, Wiring, inject};
 
 fn sidecar(manifest: &str, options: &Options) -> Value {
@@ -17,7 +17,7 @@ fn a_user_is_named_only_where_the_pods_is_root() {
         ("{runAsUser: 0}", json!(65532)),
     ] {
         let manifest = deployment(&format!("securityContext: {context}"));
-        let own = &sidecar(&manifest, &Options::plain(Wiring::Mount))["securityContext"];
+        let own = &sidecar(&manifest, &wired(Wiring::Mount))["securityContext"];
         assert_eq!([&own["runAsUser"], &own["runAsGroup"]], [&user, &user]);
         assert_eq!(own["runAsNonRoot"], true);
     }
@@ -25,7 +25,7 @@ fn a_user_is_named_only_where_the_pods_is_root() {
 
 #[test]
 fn the_state_folder_does_not_pin_the_node() {
-    let plain = Options::plain(Wiring::DnsConfig);
+    let plain = wired(Wiring::DnsConfig);
     let listed = |manifest: &str| {
         template(manifest, &plain)["metadata"]["annotations"][SAFE_TO_EVICT].take()
     };
@@ -49,7 +49,7 @@ fn vaults_agent_never_waits_for_a_sidecar_that_comes_after_it() {
             "",
         )
     };
-    let [dns_config, mount] = [Wiring::DnsConfig, Wiring::Mount].map(Options::plain);
+    let [dns_config, mount] = [Wiring::DnsConfig, Wiring::Mount].map(wired);
     for value in ["'true'", "'True'", "'1'"] {
         assert_refused(&first(value), &dns_config, "--wiring mount");
         assert!(inject(&first(value), &mount).is_ok());
@@ -73,7 +73,7 @@ fn it_has_a_seccomp_profile_only_where_all_containers_do() {
             false,
         ),
     ] {
-        let sidecar = sidecar(&deployment(&spec), &Options::plain(Wiring::Mount));
+        let sidecar = sidecar(&deployment(&spec), &wired(Wiring::Mount));
         let profile = &sidecar["securityContext"]["seccompProfile"];
         assert_eq!(profile.is_object(), has_one, "{spec}");
     }
@@ -83,7 +83,7 @@ fn it_has_a_seccomp_profile_only_where_all_containers_do() {
 fn docker_in_docker_keeps_the_kubelets_resolv_conf() {
     let manifest =
         deployment("containers: [{name: dind, securityContext: {privileged: true}}, {name: app}]");
-    let options = Options::plain(Wiring::Mount);
+    let options = wired(Wiring::Mount);
     let containers = &template(&manifest, &options)["spec"]["containers"];
     assert_eq!(
         containers[0],
@@ -99,7 +99,7 @@ fn docker_in_docker_keeps_the_kubelets_resolv_conf() {
 
 #[test]
 fn virtual_machines_and_sandboxes_are_refused_with_the_way_out() {
-    let [dns_config, mount] = [Wiring::DnsConfig, Wiring::Mount].map(Options::plain);
+    let [dns_config, mount] = [Wiring::DnsConfig, Wiring::Mount].map(wired);
     let class = |name| deployment(&format!("runtimeClassName: {name}"));
     let launcher = "template: {metadata: {labels: {kubevirt.io: virt-launcher}}, ";
     for options in [&dns_config, &mount] {
@@ -131,7 +131,7 @@ fn it_starts_after_a_meshs_proxy_only_if_that_starts_before_all_else() {
         ("{name: linkerd-init}".into(), "podnamed linkerd-init"),
     ] {
         let manifest = deployment(&format!("initContainers: [{own}]"));
-        let pod = template(&manifest, &Options::plain(Wiring::Mount));
+        let pod = template(&manifest, &wired(Wiring::Mount));
         let containers = pod["spec"]["initContainers"].as_array().unwrap().iter();
         let names = Vec::from_iter(containers.map(|it| it["name"].as_str().unwrap()));
         assert_eq!(names.join(" "), expected);

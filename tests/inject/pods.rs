@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{deployment, injected, objects, options_with};
+use crate::{deployment, injected, objects, options_with, wired};
 use podnamed::inject::{Options, Watch, Wiring, inject, remove};
 
 fn pod(spec: &str, options: &Options) -> Value {
@@ -20,7 +20,7 @@ fn with_upstream(wiring: Wiring) -> Options {
         variables: vec![("PODNAMED_UPSTREAM".into(), "169.254.20.10".into())],
         search: vec!["node.test".into()],
         cluster_domain: "k8s.test".into(),
-        ..Options::plain(wiring)
+        ..wired(wiring)
     }
 }
 
@@ -45,7 +45,7 @@ fn dns_config_builds_what_the_kubelet_would_have() {
 fn the_pods_own_options_sysctls_and_init_containers_stay() {
     let own = "dnsConfig: {options: [{name: ndots, value: '2'}]}, initContainers: [{name: migrate}], \
                securityContext: {sysctls: [{name: net.ipv4.tcp_syncookies, value: '1'}]}";
-    let pod = pod(own, &Options::plain(Wiring::DnsConfig));
+    let pod = pod(own, &wired(Wiring::DnsConfig));
     assert_eq!(
         pod["dnsConfig"]["options"],
         json!([{"name": "ndots", "value": "2"}])
@@ -84,7 +84,7 @@ fn a_pod_with_no_policy_keeps_its_nameservers_as_upstreams() {
 #[test]
 fn mount_reaches_every_container_but_a_meshs() {
     let own = "dnsPolicy: Default, initContainers: [{name: migrate}], containers: [{name: istio-proxy}, {name: app}]";
-    let pod = pod(own, &Options::plain(Wiring::Mount));
+    let pod = pod(own, &wired(Wiring::Mount));
     let mount =
         json!([{"name": "podnamed", "mountPath": "/etc/resolv.conf", "subPath": "resolv.conf"}]);
     assert_eq!(pod["initContainers"][1]["volumeMounts"], mount);
@@ -106,7 +106,7 @@ fn mount_reaches_every_container_but_a_meshs() {
 fn without_a_watch_there_is_no_token_no_state_and_no_role() {
     let options = Options {
         watch: Watch::Nothing,
-        ..Options::plain(Wiring::DnsConfig)
+        ..wired(Wiring::DnsConfig)
     };
     let manifest = inject(&deployment(""), &options).unwrap().manifest;
     for absent in ["serviceAccountToken", "STATE_DIR", "Role"] {
@@ -118,7 +118,7 @@ fn without_a_watch_there_is_no_token_no_state_and_no_role() {
 fn the_memory_limit_follows_the_endpoints_and_the_cache() {
     let limit =
         |options| pod("", &options)["initContainers"][0]["resources"]["limits"]["memory"].clone();
-    let plain = || Options::plain(Wiring::Mount);
+    let plain = || wired(Wiring::Mount);
     assert_eq!(
         variable(&pod("", &plain()), "PODNAMED_MAX_ENDPOINTS"),
         Some("20000")
@@ -147,7 +147,7 @@ fn the_kubelet_expands_nothing_in_a_setting() {
         "",
         &Options {
             variables,
-            ..Options::plain(Wiring::Mount)
+            ..wired(Wiring::Mount)
         },
     );
     assert_eq!(variable(&pod, "PODNAMED_HOST"), Some("$$(HOME)$$$$"));
@@ -171,7 +171,7 @@ fn removal_keeps_what_was_added_since() {
 
 #[test]
 fn the_sidecar_has_a_hook_and_a_supervisor_and_no_probe() {
-    let pod = pod("", &Options::plain(Wiring::Mount));
+    let pod = pod("", &wired(Wiring::Mount));
     let sidecar = &pod["initContainers"][0];
     let hook = &sidecar["lifecycle"]["postStart"]["exec"]["command"];
     assert_eq!(*hook, json!(["/podnamed", "ready", "--started"]));
@@ -195,7 +195,7 @@ fn resolv_conf_is_as_writable_as_the_kubelets() {
         let spec = format!(
             "securityContext: {{{of_pod}}}, containers: [{{name: app, securityContext: {{{own}}}}}]"
         );
-        let pod = pod(&spec, &Options::plain(Wiring::Mount));
+        let pod = pod(&spec, &wired(Wiring::Mount));
         let mount = &pod["containers"][0]["volumeMounts"][0];
         assert_eq!(mount["readOnly"] != true, is_writable, "{spec}");
     }
@@ -209,7 +209,7 @@ fn only_a_search_list_of_injects_ties_the_pod_to_its_namespace() {
         (Wiring::DnsConfig, own, None),
         (Wiring::Mount, "", None),
     ] {
-        let pod = pod(spec, &Options::plain(wiring));
+        let pod = pod(spec, &wired(wiring));
         assert_eq!(variable(&pod, "PODNAMED_EXPECT_NAMESPACE"), expected);
     }
 }

@@ -7,7 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::{SAFE_TO_EVICT, objects};
+use crate::{SAFE_TO_EVICT, objects, wired};
 use podnamed::inject::tree::entry;
 use podnamed::inject::{Options, Watch, Wiring, inject, remove};
 
@@ -157,7 +157,7 @@ fn options() -> impl Strategy<Value = Options> {
             fallback_nameserver,
             watch,
             search,
-            ..Options::plain(wiring)
+            ..wired(wiring)
         })
 }
 

@@ -1,6 +1,6 @@
 //! What cannot work is refused with the way out.
 
-use crate::{assert_refused, deployment, injected};
+use crate::{assert_refused, deployment, injected, wired};
 use podnamed::inject::{Options, Watch, Wiring, remove};
 
 #[test]
@@ -31,7 +31,7 @@ fn pods_that_no_wiring_suits() {
     ];
     for (spec, words) in cases {
         for wiring in [Wiring::DnsConfig, Wiring::Mount] {
-            assert_refused(&deployment(spec), &Options::plain(wiring), words);
+            assert_refused(&deployment(spec), &wired(wiring), words);
         }
     }
 }
@@ -47,11 +47,7 @@ fn pods_that_are_pointed_to_mount() {
         marked("{labels: {sidecar.istio.io/inject: 'true'}}"),
         marked("{annotations: {linkerd.io/inject: enabled}}"),
     ] {
-        assert_refused(
-            &manifest,
-            &Options::plain(Wiring::DnsConfig),
-            "--wiring mount",
-        );
+        assert_refused(&manifest, &wired(Wiring::DnsConfig), "--wiring mount");
         assert!(injected(&manifest, Wiring::Mount).contains("subPath"));
     }
     let unmeshed = marked("{annotations: {linkerd.io/inject: disabled}}");
@@ -63,7 +59,7 @@ fn options_that_do_not_suit_the_pod() {
     let homeless = deployment("").replace(", namespace: shop", "");
     let everywhere = Options {
         watch: Watch::AllNamespaces,
-        ..Options::plain(Wiring::Mount)
+        ..wired(Wiring::Mount)
     };
     assert_refused(&homeless, &everywhere, "set metadata.namespace");
     let search = (0..30).map(|number| format!("d{number}.test")).collect();
@@ -71,7 +67,7 @@ fn options_that_do_not_suit_the_pod() {
         &deployment(""),
         &Options {
             search,
-            ..Options::plain(Wiring::DnsConfig)
+            ..wired(Wiring::DnsConfig)
         },
         "limit of 32",
     );
@@ -116,7 +112,7 @@ fn text_that_is_no_manifest() {
         (&format!("a: {}", "[".repeat(10_000)), "limit"),
         (&"{\"a\":".repeat(10_000), "limit"),
     ] {
-        assert_refused(manifest, &Options::plain(Wiring::Mount), words);
+        assert_refused(manifest, &wired(Wiring::Mount), words);
     }
 }
 

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::{deployment, injected, objects};
+use crate::{deployment, injected, objects, wired};
 use podnamed::inject::{Options, Watch, Wiring, inject};
 
 /// Kind, namespace and name of each added object, and whom a binding names.
 fn grants(manifest: &str, watch: Watch) -> Vec<String> {
     let options = Options {
         watch,
-        ..Options::plain(Wiring::Mount)
+        ..wired(Wiring::Mount)
     };
     let describe = |object: &Value| {
         let fields = [

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{annotated, notes, objects, template};
+use crate::{annotated, notes, objects, template, wired};
 use podnamed::inject::{Options, Resources, Wiring, admit, inject};
 
 /// `flags` is like `cpu-limit=1 memory-limit=64Mi`.
@@ -11,7 +11,7 @@ fn with_resources(flags: &str) -> Options {
         |key: &str| (flags.split(' ')).find_map(|it| it.strip_prefix(key)?.strip_prefix('='));
     Options {
         resources: Resources::parse("--", find).unwrap(),
-        ..Options::plain(Wiring::Mount)
+        ..wired(Wiring::Mount)
     }
 }
 

@@ -100,6 +100,18 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'podnamed_ignored_annotations{namespace="ill", pod="a"}', values: 1+0x10}
+      - {series: 'podnamed_ignored_annotations{namespace="well", pod="a"}', values: 0+0x10}
+    alert_rule_test:
+      - {alertname: PodnamedAnnotationIgnored, eval_time: 4m}
+      - alertname: PodnamedAnnotationIgnored
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: ill, severity: warning}
+            exp_annotations: {summary: podnamed in ill ignores a wrong annotation. `podnamed doctor` names it.}
+
+  - interval: 1m
+    input_series:
       - {series: 'podnamed_services_let_go{namespace="ill", pod="a"}', values: 3+0x10}
       - {series: 'podnamed_services_let_go{namespace="ill", pod="b"}', values: 3+0x10}
       - {series: 'podnamed_services_let_go{namespace="well", pod="a"}', values: 0+0x10}

@@ -72,6 +72,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "podnamed in {{ $labels.namespace }} has dropped {{ $value }} of its Services to stay within max-endpoints."
+      - alert: PodnamedAnnotationIgnored
+        expr: max by (namespace) (podnamed_ignored_annotations) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "podnamed in {{ $labels.namespace }} ignores a wrong annotation. `podnamed doctor` names it."
       - alert: PodnamedAtLimit
         expr: sum by (namespace, limit) (rate(podnamed_dropped_total{limit!="endpoints"}[5m])) > 0
         for: 15m

@@ -1,6 +1,6 @@
 //! Answers one AdmissionReview. No I/O happens here.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use serde_json::{Value, json};
 use tracing::info;
 
@@ -219,8 +219,8 @@ fn has_pod_resources(pod: &Value) -> bool {
 fn patch<const N: usize>(response: &mut Value, fields: [(&str, Value); N]) {
     let steps = fields.map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
     response["patchType"] = "JSONPatch".into();
-    response["patch"] = BASE64_STANDARD
-        .encode(Value::from_iter(steps).to_string())
+    response["patch"] = BASE64
+        .encode(Value::from_iter(steps).to_string().as_bytes())
         .into();
 }
 
@@ -250,7 +250,7 @@ mod tests {
             .unwrap()
             .answer(&options, &namespace);
         assert_eq!(outcome, Outcome::Injected, "{reply}");
-        let patch = BASE64_STANDARD.decode(reply["response"]["patch"].as_str().unwrap());
+        let patch = BASE64.decode(reply["response"]["patch"].as_str().unwrap().as_bytes());
         (
             reply["response"].take(),
             String::from_utf8(patch.unwrap()).unwrap(),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use data_encoding::BASE64URL_NOPAD;
 use hyper::StatusCode;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
@@ -147,8 +147,8 @@ impl Door {
 
 impl Claims {
     fn of(token: &str) -> Option<Self> {
-        let json = BASE64_URL_SAFE_NO_PAD
-            .decode(token.split('.').nth(1)?)
+        let json = BASE64URL_NOPAD
+            .decode(token.split('.').nth(1)?.as_bytes())
             .ok()?;
         serde_json::from_slice(&json).ok()
     }
