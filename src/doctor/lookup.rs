@@ -16,6 +16,8 @@ use crate::server::control::{Explanation, Request};
 use crate::server::transport::stream::Connector;
 use crate::server::transport::stub::{self, Exchange};
 
+pub(super) const NOT_ASKED: &str = "not asked, by --only";
+
 /// An `Err` says why there is no reply.
 pub(super) type Outcome = Result<Reply, String>;
 
@@ -87,7 +89,7 @@ impl Servers {
         match self.podnamed.explain(name, kind).await {
             Some(Explanation::Rule {
                 rule: Rule::Only, ..
-            }) => Err("not asked, by --only".into()),
+            }) => Err(NOT_ASKED.into()),
             _ => ask(&self.connector, address, name, kind).await,
         }
     }

@@ -53,7 +53,7 @@ pub(super) async fn check(subject: &Subject, pod: &Pod, report: &mut Report) {
         goes_on = step.is_unknown_to_cluster_dns();
         steps.extend(Some(step).filter(|step| !step.theirs().is_empty()));
     }
-    if findings.iter().all(|it| it.cause != Some("disagreement")) {
+    if !(findings.iter()).any(|it| matches!(it.cause, Some("disagreement" | "blocked"))) {
         findings.extend(compare(subject, pod, &steps));
     }
     (report.lookups).extend(steps.into_iter().flat_map(|step| step.lookups).chain(srv));

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::lookup::{Lookup, Outcome};
+use super::lookup::{Lookup, NOT_ASKED, Outcome};
 use crate::config::input::printable;
 
 /// How many records of an answer the text shows. JSON has them all.
@@ -175,6 +175,7 @@ fn write_lookups(f: &mut fmt::Formatter<'_>, lookups: &[Lookup]) -> fmt::Result 
 
 fn column(outcome: &Outcome) -> Vec<String> {
     match outcome {
+        Err(why) if why == NOT_ASKED => vec![NOT_ASKED.into()],
         Err(_) => vec!["no reply".into()],
         Ok(reply) if reply.records.is_empty() => vec![reply.status()],
         Ok(reply) => {

@@ -336,7 +336,11 @@ fn relay(settings: &Settings, watch: &Watch) -> Option<Finding> {
 
 fn watch(settings: &Settings, watch: &Watch) -> impl Iterator<Item = Finding> {
     let (services, endpoints) = (watch.services, watch.endpoints);
-    let loaded = format!("Services loaded: {services}, endpoints: {endpoints}");
+    let so_far = match settings.source {
+        Source::Relay(_) => "looked up so far",
+        _ => "loaded",
+    };
+    let loaded = format!("Services {so_far}: {services}, endpoints: {endpoints}");
     let state = match (&settings.source, &watch.last_error) {
         (Source::Nothing, _) => finding!(Ok, "off (--no-watch): every name is forwarded"),
         (Source::Demo, _) => finding!(Ok, "the demo; {loaded}"),

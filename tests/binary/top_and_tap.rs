@@ -105,6 +105,42 @@ fn top_folds_search_misses_into_the_name_that_was_meant() {
 }
 
 #[test]
+fn a_search_for_another_family_that_goes_past_the_name_is_no_failure() {
+    let folder = Folder::new();
+    let search = "search shop.svc.cluster.local svc.cluster.local cluster.local";
+    let options = format!("--resolv-conf {}", folder.write("resolv.conf", search));
+    let objects = [
+        headless("web"),
+        slice("web", &["10.1.0.1"]),
+        in_namespace("data", with_cluster_ip("pg")),
+    ];
+    let (server, _folder) = Server::serving(
+        &objects,
+        &Upstream::failing(ResponseCode::NXDomain),
+        &options,
+    );
+    let getent_hosts = |name: &str| {
+        for kind in ["AAAA", "A"] {
+            let ask = |domain: &str| server.reply(&format!("{name}{domain} {kind}"));
+            _ = [".shop~", "~", ".cluster.local.", "."]
+                .into_iter()
+                .any(|it| !ask(it).answers.is_empty());
+        }
+    };
+    // The last lacks its namespace, and must not hide behind the one before.
+    for name in ["pod-10-1-0-1.web", "pod-10-1-0-1.web", "pg.data", "pg"] {
+        getent_hosts(name);
+    }
+    let expected = [
+        "pod-10-1-0-1.web.shop.svc.cluster.local 10 0 6",
+        "pg 8 2 6",
+        "pg.data.svc.cluster.local 6 0 4",
+    ];
+    assert_eq!(rows(&server, "names", ""), expected);
+    assert_eq!(rows(&server, "clients", ""), ["127.0.0.1 24 2 16"]);
+}
+
+#[test]
 fn top_sorts_by_time_and_names_clients_by_their_pods() {
     let upstream = Upstream::silent();
     let objects = [headless("web"), slice("web", &["127.0.0.7"])];

@@ -114,6 +114,7 @@ impl Delivery {
             client: lookup.client.address,
             source,
             code,
+            has_records: reply.is_some_and(|reply| reply.has_answers()),
             took,
         };
         self.statistics.count(now, &answered, trace);
@@ -135,6 +136,7 @@ impl Delivery {
             client: client.address,
             source: served.source,
             code: Some(served.reply.code()),
+            has_records: served.reply.has_answers(),
             took: Duration::ZERO,
         };
         self.statistics.count(now, &answered, None);

@@ -106,10 +106,19 @@ impl SearchPath {
 
     /// The names that a stub resolver may try next after NXDOMAIN for this one.
     pub fn later_steps(&self, name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-        self.readings(name).flat_map(|reading| {
-            self.endings(reading)
-                .map(move |end| [reading.given, end].concat())
-        })
+        self.readings(name).flat_map(|it| self.steps_after(it))
+    }
+
+    /// The same for a resolver with this very search list, and not that of another namespace.
+    pub fn own_later_steps(&self, name: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+        (self
+            .readings(name)
+            .filter(|it| self.lists(&name[it.given.len()..])))
+        .flat_map(|it| self.steps_after(it))
+    }
+
+    fn steps_after(&self, reading: Reading) -> impl Iterator<Item = Vec<u8>> {
+        (self.endings(reading)).map(move |end| [reading.given, end].concat())
     }
 
     /// Whether `later` is one of the later steps of `name`.

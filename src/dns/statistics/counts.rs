@@ -7,6 +7,7 @@ use std::time::Duration;
 use hickory_proto::op::ResponseCode;
 use serde::{Deserialize, Serialize};
 
+use super::Answered;
 use super::trace::milliseconds;
 use crate::dns::metrics::Source;
 
@@ -54,6 +55,14 @@ pub struct Asker {
 }
 
 impl Row {
+    /// Turns some failures into search misses, and returns how many.
+    pub(super) fn excuse(&mut self, most: u64) -> u64 {
+        let count = most.min(self.failures);
+        self.failures -= count;
+        self.search_misses += count;
+        count
+    }
+
     /// Whether this client is the server's own pod.
     pub fn is_loopback(&self) -> bool {
         matches!(&*self.name, "127.0.0.1" | "::1")
@@ -65,14 +74,19 @@ pub struct Counts {
     by_source: [Cell<u64>; Source::ALL.len()],
     errors: Cell<u64>,
     /// NXDOMAIN, with no sign so far that the client went on to another search domain.
-    nxdomains: Cell<u64>,
+    pub nxdomains: Cell<u64>,
+    pub has_records: Cell<bool>,
     pub search_misses: Cell<u64>,
     slowest: Cell<Duration>,
     total: Cell<Duration>,
 }
 
 impl Counts {
-    pub fn add(&self, source: Source, code: Option<ResponseCode>, took: Duration) {
+    pub fn add(&self, query: &Answered) {
+        let Answered {
+            source, code, took, ..
+        } = *query;
+        self.has_records.update(|it| it | query.has_records);
         let increment = |count: &Cell<u64>| count.update(|count| count + 1);
         increment(&self.by_source[source as usize]);
         match code {

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hickory_proto::op::ResponseCode;
 use prometheus::IntCounter;
@@ -44,6 +45,7 @@ pub struct Answered<'a> {
     pub source: Source,
     /// `None` if it got no reply.
     pub code: Option<ResponseCode>,
+    pub has_records: bool,
     pub took: Duration,
 }
 
@@ -100,7 +102,7 @@ impl Statistics {
         if query.client.port() == DOCTOR_PORT || query.name == PING {
             return self.traces.extend(trace);
         }
-        let add = |counts: &Counts| counts.add(query.source, query.code, query.took);
+        let add = |counts: &Counts| counts.add(query);
         let first = || {
             let counts = Counts::default();
             add(&counts);
@@ -140,20 +142,32 @@ impl Statistics {
         (self.unclassified).retain(|it| now < it.until + COUNTED_WITHIN);
     }
 
-    /// Search misses count under the name at which their search ended.
+    /// Search misses count under the name that has records, or else the last that was tried.
     pub fn summary(&self, name_of: impl Fn(IpAddr) -> Option<String>) -> Summary {
-        let mut names = BTreeMap::<Vec<u8>, Row>::new();
+        let (mut names, passed) = (BTreeMap::<Vec<u8>, Row>::new(), self.passed_names());
+        let mut excused = 0;
         for (name, counts) in self.names.iter() {
             let next = |name: &Vec<u8>| {
-                self.names
+                let counts = self
+                    .names
                     .peek(&**name)
-                    .filter(|counts| counts.search_misses.get() > 0)?;
-                self.next_step(name)
+                    .filter(|it| !it.has_records.get())?;
+                let later = || {
+                    self.next_step(name)
+                        .filter(|_| counts.search_misses.get() > 0)
+                };
+                passed.get(name).map(|(it, _)| it.to_vec()).or_else(later)
             };
             let steps = std::iter::successors(Some(name.to_vec()), next).take(16);
             let end = steps.last().unwrap_or_default();
             let is_the_end = *end == **name;
-            counts.add_to(names.entry(end).or_default(), is_the_end);
+            let row = names.entry(end).or_default();
+            counts.add_to(row, is_the_end);
+            // Only a search that also missed the name with the records has failed.
+            if let Some((_, found)) = passed.get(&**name) {
+                let misses = found.search_misses.get() + found.nxdomains.get();
+                excused += row.excuse(counts.nxdomains.get().saturating_sub(misses));
+            }
         }
         let named = |(name, row): (Vec<u8>, Row)| {
             let name = read_name(&name).unwrap_or_default().to_ascii();
@@ -171,6 +185,7 @@ impl Statistics {
                 ..Row::default()
             };
             counts.add_to(&mut row, true);
+            row.excuse(if self.clients_seen == 1 { excused } else { 0 });
             row
         };
         Summary {
@@ -179,6 +194,22 @@ impl Statistics {
             names_forgotten: self.names_seen - self.names.len() as u64,
             clients_forgotten: self.clients_seen - self.clients.len() as u64,
         }
+    }
+
+    /// The later steps of each name that has records, with that name. A search for another type goes
+    /// on past it, as `getent hosts` does for an IPv6 address.
+    fn passed_names(&self) -> HashMap<Vec<u8>, (&[u8], &Counts)> {
+        let mut passed = HashMap::default();
+        for (name, counts) in self.names.iter().filter(|(_, it)| it.has_records.get()) {
+            let is_missing = |it: &Vec<u8>| {
+                self.names
+                    .peek(&**it)
+                    .is_some_and(|it| !it.has_records.get())
+            };
+            let later = self.search.own_later_steps(name).filter(is_missing);
+            passed.extend(later.map(|it| (it, (&**name, counts))));
+        }
+        passed
     }
 
     fn classify_nxdomain(&mut self, now: Instant, query: &Answered, trace: Option<QueryTrace>) {
@@ -258,6 +289,7 @@ mod tests {
             client,
             source,
             code,
+            has_records: false,
             took,
         };
         let code = Some(ResponseCode::NXDomain);

@@ -72,7 +72,7 @@ fn open(
         Ok((Ok(reply), reader)) => Ok((reply, reader)),
         Ok((Err(why), _)) => Err(format!("{REFUSED}: {}", printable(&why))),
         Err(error) => Err(format!(
-            "no answer from the server whose admin address is {admin}: {error}; run this in its pod, with the same --admin as `serve`"
+            "no answer from the server whose admin address is {admin}: {error}; run this in its pod, with the same --admin as `serve`, or pass --pods"
         )),
     }
 }

@@ -99,12 +99,13 @@ mod tests {
 
     #[test]
     fn a_verdict_is_reused_for_a_while_and_a_missing_one_is_not() {
-        let (mut tokens, now, client) = (Tokens::default(), Instant::now(), [10, 0, 0, 1].into());
+        let (mut tokens, now) = (Tokens::default(), Instant::now());
         for (token, verdict, reused_for) in [
             ([1; 32], Some(Some("shop".into())), TRUST_FOR),
             ([2; 32], Some(None), DISTRUST_FOR),
             ([3; 32], None, Duration::ZERO),
         ] {
+            let client = [token[0]; 4].into();
             tokens.finish(token, client, verdict.clone(), now);
             let soon = tokens.begin(&token, client, now + reused_for / 2);
             assert_eq!(soon, verdict.map_or(Step::Check, Step::Known));
