@@ -198,7 +198,7 @@ async fn serve(
     };
     tokio::select! {
         () = reviews => {}
-        _ = join_all(mirrors.map(|it| follow(it))) => {}
+        _ = join_all(mirrors.map(&follow)) => {}
         () = admin::serve(&admin_port, &metrics, page) => {}
         () = server.certificate.follow() => {}
         () = drain => {}
