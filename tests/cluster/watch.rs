@@ -97,12 +97,13 @@ fn a_relay_that_asks_for_tokens_takes_clients_with_public_addresses() {
     Cmd::new("ip")
         .args("address replace 203.0.113.9/32 dev lo")
         .run();
-    for (flags, status) in [
-        ("", "401"),
-        ("--relay-share all", "403"),
-        ("--allow 10.0.0.0/8", "403"),
+    for (port, flags, status) in [
+        (19154, "", "401"),
+        (19155, "--relay-share all", "403"),
+        (19156, "--allow 10.0.0.0/8", "403"),
     ] {
-        let port = format!("{}:9154", unused_loopback_address());
+        // The kubelet's firewall lets no other address reach 127.0.0.0/8.
+        let port = format!("203.0.113.9:{port}");
         let _relay = Server::start(&format!("--namespace {ns} --relay {port} {flags}"));
         eventually_eq("it answers", status, || {
             let curl =

@@ -126,9 +126,10 @@ fn the_replicas_stay_on_different_nodes_through_rollouts() {
 #[test]
 fn neither_a_wrong_setting_nor_a_loop_replaces_a_good_pod() {
     let system = Namespace::new("wrong");
+    let address = "10.96.0.55";
     let values = |tier: &str, sidecar: &str| {
         format!(
-            "shared: {{enabled: true, replicas: 1, drainSeconds: 0, settings: {{{tier}}}}}
+            "shared: {{enabled: true, replicas: 1, drainSeconds: 0, clusterIP: {address}, settings: {{{tier}}}}}
 injection: {{enabled: true, namespaceLabel: {system}, webhook: {{replicas: 1}}, settings: {{{sidecar}}}}}"
         )
     };
@@ -150,8 +151,6 @@ injection: {{enabled: true, namespaceLabel: {system}, webhook: {{replicas: 1}}, 
     }
     assert_eq!(objects(), before);
 
-    let address = system.kubectl("get service -o jsonpath={.spec.clusterIP}");
-    let address = address.arg(release.name("shared")).run();
     release.upgrade(&values(&format!("upstream: [{address}]"), ""));
     eventually(
         "the new pod has the Services and says why it is not ready",
