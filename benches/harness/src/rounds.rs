@@ -36,6 +36,8 @@ pub fn shuffled<T>(
 pub enum Workload {
     /// These questions, over and over.
     Repeat(Vec<Question>),
+    /// One name, over and over. Each round has its own, so that no answer expires.
+    Cached,
     NewNames,
 }
 
@@ -52,29 +54,27 @@ pub fn cost<'a>(
     options: &Options,
 ) -> Result<Cost> {
     let all: Vec<_> = [floor].into_iter().chain(servers).collect();
-    let mut loads = Vec::new();
-    for (index, server) in all.iter().enumerate() {
+    let loads = all.iter().map(|server| Load::new(server.address));
+    let mut loads = loads.collect::<Result<Vec<_>>>()?;
+    let times = shuffled(&all, options, |index, until| {
+        let (server, load) = (all[index], &mut loads[index]);
         let repeated = match workload {
             Workload::Repeat(questions) => questions.clone(),
+            Workload::NewNames if index > 0 => Vec::new(),
             // Making names up is too slow to keep the floor busy, and it cannot tell.
-            Workload::NewNames if index == 0 => vec![upstream::new_name()],
-            Workload::NewNames => Vec::new(),
+            Workload::Cached | Workload::NewNames => vec![upstream::new_name()],
         };
-        let repeated: Vec<_> = repeated
-            .iter()
-            .map(|question| Rc::new(server.fit(question)))
-            .collect();
-        loads.push((Load::new(server.address)?, repeated));
-    }
-    let times = shuffled(&all, options, |index, until| {
-        let (load, repeated) = &mut loads[index];
+        let repeated = Vec::from_iter(repeated.iter().map(|it| Rc::new(server.fit(it))));
+        if let Workload::Cached = workload {
+            load.run(repeated.iter().cloned(), None)?;
+        }
         let new_names = std::iter::repeat_with(|| Rc::new(upstream::new_name()));
-        let before = all[index].process().cpu()?;
+        let before = server.process().cpu()?;
         let queries = load.run(
             repeated.iter().cloned().cycle().chain(new_names),
             Some(until),
         )?;
-        Ok(micros(all[index].process().cpu()? - before) / queries as f64)
+        Ok(micros(server.process().cpu()? - before) / queries as f64)
     })?;
     let over_floor = |own: &Vec<f64>| {
         median(

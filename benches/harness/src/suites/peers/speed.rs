@@ -40,11 +40,10 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn cpu(floor: &Server, servers: &[Server], options: &Options) -> Result<()> {
     let [single, many] = Service::fixed();
-    let cached = upstream::new_name();
     let mut workloads = vec![
         ("a", "local A", Workload::Repeat(vec![single.a()])),
         ("srv", "SRV of 10", Workload::Repeat(vec![many.srv()])),
-        ("cached", "cached", Workload::Repeat(vec![cached.clone()])),
+        ("cached", "cached", Workload::Cached),
         ("new", "new name", Workload::NewNames),
     ];
     workloads.retain(|(row, ..)| options.has_row(row));
@@ -53,7 +52,7 @@ fn cpu(floor: &Server, servers: &[Server], options: &Options) -> Result<()> {
     }
     servers
         .iter()
-        .try_for_each(|server| server.await_answer(&cached))?;
+        .try_for_each(|server| server.await_answer(&upstream::new_name()))?;
 
     let names: Vec<_> = servers
         .iter()
@@ -91,12 +90,12 @@ fn cpu(floor: &Server, servers: &[Server], options: &Options) -> Result<()> {
 }
 
 fn allow_list(floor: &Server, upstream: &Upstream, options: &Options) -> Result<()> {
-    let cached = upstream::new_name();
+    let listed = upstream::new_name();
     let others = (1..10_000).map(|number| format!("- host-{number}.listed.example\n"));
     let file = options.scratch.join("only.yaml");
     let list = format!(
         "only:\n- {}\n{}",
-        cached.name.split_once('.').unwrap_or_default().1,
+        listed.name.split_once('.').unwrap_or_default().1,
         String::from_iter(others)
     );
     std::fs::write(&file, list)?;
@@ -105,7 +104,7 @@ fn allow_list(floor: &Server, upstream: &Upstream, options: &Options) -> Result<
         let source = Source::Flags(flags);
         let server = Core::Server
             .run(|| Server::spawn(Kind::Podnamed, source, &[upstream.address], options))?;
-        server.await_answer(&cached).map(|()| server)
+        server.await_answer(&listed).map(|()| server)
     };
     let servers = [start(&flags[..1])?, start(&flags)?];
     table(
@@ -113,7 +112,7 @@ fn allow_list(floor: &Server, upstream: &Upstream, options: &Options) -> Result<
         &["query", "no allow-list", "one of 10,000 names"],
     );
     for (label, workload) in [
-        ("cached", Workload::Repeat(vec![cached.clone()])),
+        ("cached", Workload::Cached),
         ("new name", Workload::NewNames),
     ] {
         let cost = rounds::cost(floor, &servers, &workload, options)?;
