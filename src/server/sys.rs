@@ -28,7 +28,7 @@ pub struct Peer {
 const CONTROL_HEADER: usize = size_of::<libc::cmsghdr>();
 
 impl Peer {
-    pub const EMPTY: Self = Self {
+    const EMPTY: Self = Self {
         name: [0; _],
         control: [0; _],
         control_len: 0,
@@ -100,63 +100,64 @@ pub fn dropped_datagrams(socket: &UdpSocket) -> io::Result<u32> {
     count(status).map(|_| figures[libc::SK_MEMINFO_DROPS as usize])
 }
 
-/// One datagram's room.
-pub struct Datagram {
-    pub peer: Peer,
-    len: usize,
-    bytes: [u8; 1500],
+/// Room for the datagrams that one call reads. It takes memory only as far as they fill it.
+pub struct Inbox {
+    bytes: Vec<u8>,
+    max_len: usize,
+    senders: Vec<(Peer, usize)>,
 }
 
-impl Datagram {
-    pub const EMPTY: Self = Self {
-        peer: Peer::EMPTY,
-        len: 0,
-        bytes: [0; _],
-    };
+impl Inbox {
+    /// `count` is at most [`BATCH`].
+    pub fn new(count: usize, max_len: usize) -> Self {
+        Self {
+            bytes: vec![0; count * max_len],
+            max_len,
+            senders: vec![(Peer::EMPTY, 0); count],
+        }
+    }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.len]
+    /// Reads as many datagrams as have arrived and fit, and returns how many.
+    pub fn fill(&mut self, socket: &UdpSocket) -> io::Result<usize> {
+        let mut batch = Batch::new();
+        let rooms = self.bytes.chunks_mut(self.max_len);
+        for ((peer, _), room) in self.senders.iter_mut().zip(rooms) {
+            batch.push(&raw mut peer.name, &raw mut peer.control, room);
+        }
+        let (headers, len) = batch.link();
+        // SAFETY: every header points into `self` or `batch`, with true lengths, and nothing
+        // else touches either until the call returns.
+        let received = count(unsafe {
+            libc::recvmmsg(socket.as_raw_fd(), headers, len, 0, std::ptr::null_mut())
+        })?;
+        for ((peer, len), header) in self.senders.iter_mut().zip(&batch.headers[..received]) {
+            *len = header.msg_len as usize;
+            peer.control_len = header.msg_hdr.msg_controllen as u8;
+            peer.forget_interface();
+        }
+        Ok(received)
     }
-}
 
-/// Fills as many of `datagrams` as have arrived, up to [`BATCH`], and returns how many.
-pub fn receive(socket: &UdpSocket, datagrams: &mut [Datagram]) -> io::Result<usize> {
-    let mut batch = Batch::new();
-    for Datagram { peer, bytes, .. } in datagrams.iter_mut().take(BATCH) {
-        let (name, control) = (&raw mut peer.name, &raw mut peer.control);
-        batch.push(
-            name.cast(),
-            (control.cast(), size_of_val(&peer.control)),
-            (bytes.as_mut_ptr(), bytes.len()),
-        );
+    pub fn first(&self, count: usize) -> impl Iterator<Item = (&Peer, &[u8])> {
+        let datagrams = self.senders.iter().zip(self.bytes.chunks(self.max_len));
+        (datagrams.take(count)).map(|((peer, len), room)| (peer, &room[..*len]))
     }
-    let (headers, len) = batch.link();
-    // SAFETY: every header points into `datagrams` or `batch`, with true lengths, and nothing
-    // else touches either until the call returns.
-    let received = count(unsafe {
-        libc::recvmmsg(socket.as_raw_fd(), headers, len, 0, std::ptr::null_mut())
-    })?;
-    for (datagram, header) in datagrams.iter_mut().zip(&batch.headers[..received]) {
-        datagram.len = header.msg_len as usize;
-        datagram.peer.control_len = header.msg_hdr.msg_controllen as u8;
-        datagram.peer.forget_interface();
-    }
-    Ok(received)
 }
 
 /// Sends up to [`BATCH`] messages, and returns how many went. An error is the first one's.
+/// A connected socket needs no peer.
 pub fn send<'a>(
     socket: &UdpSocket,
-    messages: impl Iterator<Item = (&'a Peer, &'a [u8])>,
+    messages: impl Iterator<Item = (Option<&'a Peer>, &'a [u8])>,
 ) -> io::Result<usize> {
     let mut batch = Batch::new();
     for (peer, bytes) in messages.take(BATCH) {
-        let control = (peer.control.as_ptr().cast_mut(), peer.control_len.into());
-        batch.push(
-            peer.name.as_ptr().cast_mut(),
-            control,
-            (bytes.as_ptr().cast_mut(), bytes.len()),
-        );
+        let (name, control): (&[u8], &[u8]) = match peer {
+            Some(peer) => (&peer.name, &peer.control[..peer.control_len.into()]),
+            None => (&[], &[]),
+        };
+        let [name, control, bytes] = [name, control, bytes].map(|it| (&raw const *it).cast_mut());
+        batch.push(name, control, bytes);
     }
     let (headers, len) = batch.link();
     // SAFETY: every header points into `batch` or into what is borrowed for 'a, with true
@@ -176,16 +177,16 @@ impl Batch {
         unsafe { std::mem::zeroed() }
     }
 
-    fn push(&mut self, name: *mut u8, control: (*mut u8, usize), bytes: (*mut u8, usize)) {
+    fn push(&mut self, name: *mut [u8], control: *mut [u8], bytes: *mut [u8]) {
         self.vectors[self.len] = iovec {
-            iov_base: bytes.0.cast(),
-            iov_len: bytes.1,
+            iov_base: bytes.cast(),
+            iov_len: bytes.len(),
         };
         let header = &mut self.headers[self.len].msg_hdr;
         header.msg_name = name.cast();
-        header.msg_namelen = size_of::<libc::sockaddr_in6>() as _;
-        header.msg_control = control.0.cast();
-        header.msg_controllen = control.1 as _;
+        header.msg_namelen = name.len() as _;
+        header.msg_control = control.cast();
+        header.msg_controllen = control.len() as _;
         self.len += 1;
     }
 

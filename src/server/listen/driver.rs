@@ -165,6 +165,7 @@ impl Driver {
                 }
             });
         }
+        contain(|| self.transport.flush());
         if let Some(due) = self.resolver.borrow().next_timer()
             && self.fires_at.get().is_none_or(|set| due < set)
         {

@@ -17,8 +17,9 @@ use super::sockets::ERROR_PAUSE;
 use crate::dns::question::Client;
 use crate::dns::resolver::{Answer, Handled};
 use crate::server::metrics::Metrics;
-use crate::server::sys::{self, BATCH, Datagram, Peer};
+use crate::server::sys::{self, BATCH, Inbox, Peer};
 
+const MAX_QUERY_LEN: usize = 1500;
 /// The buffer of replies shrinks back to this size after a batch of very large ones.
 const KEPT_CAPACITY: usize = 128 << 10;
 
@@ -41,27 +42,24 @@ struct Batch {
 }
 
 pub(super) async fn serve(socket: &Rc<Socket>, driver: &Driver) {
-    let mut datagrams: Vec<_> = (0..BATCH).map(|_| Datagram::EMPTY).collect();
+    let mut inbox = Inbox::new(BATCH, MAX_QUERY_LEN);
     let mut batch = Batch::default();
     // Waiting for a socket fails only while the runtime shuts down.
-    while let Ok(received) = socket.receive(&mut datagrams).await {
+    while let Ok(received) = socket.receive(&mut inbox).await {
         let now = Instant::now();
-        for datagram in &datagrams[..received] {
+        for (peer, query) in inbox.first(received) {
             let client = Client {
-                address: datagram.peer.address(),
+                address: peer.address(),
                 tcp: false,
             };
             let recipient = || {
-                let (socket, peer) = (socket.clone(), datagram.peer);
+                let (socket, peer) = (socket.clone(), *peer);
                 move |answer: Option<_>| answer.iter().for_each(|it| socket.send_later(&peer, it))
             };
             let start = batch.bytes.len();
-            if let Handled::Replied =
-                driver.query(now, datagram.bytes(), client, &mut batch.bytes, recipient)
+            if let Handled::Replied = driver.query(now, query, client, &mut batch.bytes, recipient)
             {
-                batch
-                    .replies
-                    .push((datagram.peer, start..batch.bytes.len()));
+                batch.replies.push((*peer, start..batch.bytes.len()));
             }
         }
         driver.finish(batch.replies.len(), now);
@@ -115,9 +113,9 @@ impl Socket {
         }
     }
 
-    async fn receive(&self, datagrams: &mut [Datagram]) -> io::Result<usize> {
+    async fn receive(&self, inbox: &mut Inbox) -> io::Result<usize> {
         let mut ready = self.udp.readable().await?;
-        match sys::receive(self.udp.get_ref(), datagrams) {
+        match inbox.fill(self.udp.get_ref()) {
             Ok(BATCH) => Ok(BATCH),
             // A short batch has emptied the queue, which saves the call that would say so.
             Ok(received) => {
@@ -139,7 +137,7 @@ impl Socket {
     /// Leaves the batch empty.
     fn send(&self, batch: &mut Batch) {
         let replies =
-            (batch.replies.iter()).map(|(peer, range)| (peer, &batch.bytes[range.clone()]));
+            (batch.replies.iter()).map(|(peer, range)| (Some(peer), &batch.bytes[range.clone()]));
         let mut done = 0;
         while done < replies.len() {
             // One client that cannot be reached does not cost the others their replies.

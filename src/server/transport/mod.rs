@@ -24,8 +24,16 @@ use crate::dns::rules::routes::{Address, RouteTable};
 pub struct Transport {
     connections: RefCell<HashMap<SocketId, Connection>>,
     udp: Sockets,
+    /// Datagrams for one port, collected so that they go out together.
+    unsent: RefCell<Option<Unsent>>,
     connector: RefCell<Rc<Connector>>,
     report: Box<dyn Fn(SocketId, Report)>,
+}
+
+struct Unsent {
+    id: SocketId,
+    to: SocketAddr,
+    messages: Vec<Vec<u8>>,
 }
 
 struct Connection {
@@ -44,6 +52,7 @@ impl Transport {
         Rc::new(Self {
             connections: RefCell::default(),
             udp,
+            unsent: RefCell::default(),
             connector: RefCell::new(Rc::new(Connector::new(routes))),
             report: Box::new(report),
         })
@@ -53,14 +62,18 @@ impl Transport {
         self.connector.replace(Rc::new(Connector::new(routes)));
     }
 
+    /// Call [`Transport::flush`] after each batch of these.
     pub fn carry_out(self: &Rc<Self>, order: Order) {
+        let collecting = self.unsent.borrow().as_ref().map(|it| it.id);
+        if !matches!(order, Order::Send(id, ..) if Some(id) == collecting) {
+            self.flush();
+        }
         let mut connections = self.connections.borrow_mut();
         match order {
             Order::Send(id, to, message) => {
-                if let Err(error) = self.udp.send(id, to, &message) {
-                    let transport = self.clone();
-                    spawn_local(async move { transport.report_datagram(id, Err(error)) });
-                }
+                let (mut unsent, messages) = (self.unsent.borrow_mut(), Vec::new());
+                let unsent = unsent.get_or_insert(Unsent { id, to, messages });
+                unsent.messages.push(message);
             }
             Order::Connect(id, to) => {
                 let task = spawn_local(self.clone().connect(id, to)).abort_handle();
@@ -80,6 +93,15 @@ impl Transport {
                     connection.task.abort();
                 }
             }
+        }
+    }
+
+    pub fn flush(self: &Rc<Self>) {
+        if let Some(Unsent { id, to, messages }) = self.unsent.take()
+            && let Err(error) = self.udp.send(id, to, &messages)
+        {
+            let transport = self.clone();
+            spawn_local(async move { transport.report_datagram(id, Err(error)) });
         }
     }
 

@@ -17,15 +17,17 @@ use socket2::{Domain, Socket, Type};
 use tokio::io::unix::AsyncFd;
 
 use crate::dns::forwarder::sockets::SocketId;
-use crate::server::sys::{self, BATCH};
+use crate::server::sys::{self, BATCH, Inbox};
 
 /// After this many batches of replies, the listeners get a turn.
 const BATCHES_AT_ONCE: usize = 4;
+/// How many replies one call reads from a port. Each needs room for the largest datagram.
+const REPLIES_AT_ONCE: usize = 8;
 
 pub struct Sockets {
     epoll: AsyncFd<OwnedFd>,
     pool: RefCell<Pool>,
-    buffer: RefCell<Vec<u8>>,
+    inbox: RefCell<Inbox>,
     /// Linux frees the port of a socket that is disconnected. A sandbox's kernel might not.
     kernel_frees_ports: OnceCell<bool>,
 }
@@ -50,15 +52,20 @@ impl Sockets {
         Ok(Self {
             epoll: sys::register(epoll::create(epoll::CreateFlags::CLOEXEC)?)?,
             pool: RefCell::default(),
-            buffer: RefCell::new(vec![0; u16::MAX.into()]),
+            inbox: RefCell::new(Inbox::new(REPLIES_AT_ONCE, u16::MAX.into())),
             kernel_frees_ports: OnceCell::new(),
         })
     }
 
-    pub(super) fn send(&self, id: SocketId, peer: SocketAddr, message: &[u8]) -> io::Result<()> {
+    pub(super) fn send(
+        &self,
+        id: SocketId,
+        peer: SocketAddr,
+        messages: &[Vec<u8>],
+    ) -> io::Result<()> {
         let mut pool = self.pool.borrow_mut();
         if let Some((_, kept)) = pool.descriptors.get(&id).and_then(|it| pool.in_use.get(it)) {
-            return kept.socket.send(message).map(drop);
+            return send_all(&kept.socket, messages);
         }
         let spare = (pool.spare.iter()).rposition(|kept| kept.is_ipv6 == peer.is_ipv6());
         let kept = match spare {
@@ -66,7 +73,7 @@ impl Sockets {
             None => self.open(peer)?,
         };
         kept.socket.connect(peer)?;
-        kept.socket.send(message)?;
+        send_all(&kept.socket, messages)?;
         let descriptor = kept.socket.as_raw_fd();
         pool.descriptors.insert(id, descriptor);
         pool.in_use.insert(descriptor, (id, kept));
@@ -84,7 +91,8 @@ impl Sockets {
         }
     }
 
-    /// Reports every datagram and error. `report` may send and close.
+    /// Reports every datagram and error. `report` may send and close, and still hears of what was
+    /// read before it closed.
     pub(super) async fn receive(&self, mut report: impl FnMut(SocketId, io::Result<&[u8]>)) {
         // Waiting fails only while the runtime shuts down.
         while let Ok(mut ready) = self.epoll.readable().await {
@@ -113,16 +121,23 @@ impl Sockets {
             let pool = &mut *self.pool.borrow_mut();
             pool.spare.append(&mut pool.unchecked);
         }
-        let buffer = &mut **self.buffer.borrow_mut();
+        let inbox = &mut *self.inbox.borrow_mut();
         for event in &*events {
             let descriptor = event.data.u64() as RawFd;
             // A shared port has many replies. It goes out of use with its last one.
-            for _ in 0..BATCH {
-                let read = self.pool.borrow_mut().read(descriptor, buffer);
+            for _ in 0..BATCH / REPLIES_AT_ONCE {
+                let Some((id, read)) = self.pool.borrow_mut().read(descriptor, inbox) else {
+                    break;
+                };
                 match read {
-                    Some((_, Err(error))) if error.kind() == ErrorKind::WouldBlock => break,
-                    Some((id, read)) => report(id, read.map(|len| &buffer[..len])),
-                    None => break,
+                    Ok(count) => {
+                        (inbox.first(count)).for_each(|(_, reply)| report(id, Ok(reply)));
+                        if count < REPLIES_AT_ONCE {
+                            break;
+                        }
+                    }
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                    Err(error) => report(id, Err(error)),
                 }
                 if !self.pool.borrow().in_use.contains_key(&descriptor) {
                     break;
@@ -149,12 +164,20 @@ impl Sockets {
     }
 }
 
+fn send_all(socket: &UdpSocket, mut messages: &[Vec<u8>]) -> io::Result<()> {
+    while !messages.is_empty() {
+        let sent = sys::send(socket, messages.iter().map(|it| (None, &it[..])))?;
+        messages = &messages[sent..];
+    }
+    Ok(())
+}
+
 impl Pool {
     /// A socket that is not in use should be empty, and is closed.
     fn read(
         &mut self,
         descriptor: RawFd,
-        buffer: &mut [u8],
+        inbox: &mut Inbox,
     ) -> Option<(SocketId, io::Result<usize>)> {
         let Some((id, kept)) = self.in_use.get(&descriptor) else {
             for unused in [&mut self.unchecked, &mut self.spare] {
@@ -162,7 +185,7 @@ impl Pool {
             }
             return None;
         };
-        Some((*id, kept.socket.recv(buffer)))
+        Some((*id, inbox.fill(&kept.socket)))
     }
 }
 
@@ -172,11 +195,11 @@ mod tests {
 
     use super::*;
 
-    /// Has the peer send this many replies, and reads one. Returns how many sockets are kept.
+    /// Has the peer send this many replies, and closes at the first. Returns how many sockets are kept.
     async fn use_one(sockets: &Sockets, peer: &UdpSocket, replies: usize) -> usize {
         let (id, is_done) = (SocketId::Port(1), Notify::new());
         sockets
-            .send(id, peer.local_addr().unwrap(), b"query")
+            .send(id, peer.local_addr().unwrap(), &[b"query".into()])
             .unwrap();
         let (_, client) = peer.recv_from(&mut [0; 5]).unwrap();
         (0..replies).for_each(|_| _ = peer.send_to(b"reply", client).unwrap());
@@ -199,6 +222,25 @@ mod tests {
         );
         assert_eq!(use_one(&sockets, &peer, 1).await, 1);
         assert_eq!(use_one(&sockets, &peer, 1).await, 1);
-        assert_eq!(use_one(&sockets, &peer, 2).await, 0);
+        assert_eq!(use_one(&sockets, &peer, REPLIES_AT_ONCE + 1).await, 0);
+    }
+
+    #[tokio::test]
+    async fn more_queries_and_replies_than_one_call_takes_arrive_whole_and_in_order() {
+        let (id, peer) = (SocketId::Port(1), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let sockets = Sockets::new().unwrap();
+        let mut messages = Vec::from_iter((1..=BATCH + 1).map(|len| vec![len as u8; len]));
+        messages[1] = vec![0; 60_000];
+        (sockets.send(id, peer.local_addr().unwrap(), &messages)).unwrap();
+        let mut buffer = vec![0; 60_000];
+        for _ in &messages {
+            let (len, client) = peer.recv_from(&mut buffer).unwrap();
+            peer.send_to(&buffer[..len], client).unwrap();
+        }
+        let mut replies = Vec::new();
+        while replies.len() < messages.len() {
+            sockets.read_all(|_, reply| replies.push(reply.unwrap().to_vec()));
+        }
+        assert_eq!(replies, messages);
     }
 }
