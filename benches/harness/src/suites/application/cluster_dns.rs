@@ -30,7 +30,8 @@ impl ClusterDns {
         );
         let blocks = [
             ("cluster.local", kubernetes),
-            (".", format!("forward . {outside}")),
+            // A node's cache refreshes its answers over TCP, and `outside` has only UDP.
+            (".", format!("forward . {outside} {{\n prefer_udp\n }}")),
         ];
         let (address, source) = (fresh_node_address()?, Source::Blocks(&blocks));
         let server = Server::spawn_at(address, Kind::CoreDns, source, &[], options)?;
