@@ -43,9 +43,15 @@ fn slow_readers_of_a_changing_service_keep_no_more_than_the_limit() {
         replace_all(round);
         eventually(20_000.0 + round as f64, || relay.server.metric("endpoints"));
     };
-    (0..2).for_each(change);
+    // Watching and encoding take about 1 MiB with no slow reader, so they come before the baseline.
+    change(0);
+    let mut quick = relay.subscriber();
+    quick.subscribe("shop/web", json!({}));
+    quick.objects();
+    drop(quick);
+    (1..5).for_each(change);
     let (before, mut readers) = (relay.server.peak_mib(), Vec::new());
-    for round in 2..12 {
+    for round in 5..15 {
         let mut reader = relay.subscriber();
         reader.subscribe("shop/web", json!({}));
         readers.push(reader);

@@ -233,7 +233,6 @@ impl Hub {
             }
         }
         expired.into_iter().for_each(|id| self.disconnect(id));
-        self.topics.values_mut().for_each(Topic::drop_old_slices);
     }
 
     /// Call it when the connection has taken the last lines. Empty if there is nothing to say.

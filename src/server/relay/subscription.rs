@@ -191,8 +191,8 @@ impl Subscription {
         {
             lines.push(Content::Deleted("EndpointSlice", name.clone()));
         }
-        for ((name, digest), (id, slice)) in new.digests.iter().zip(&new.objects) {
-            let old = find(&self.slices, name);
+        for (id, slice, digest) in &new.objects {
+            let old = find(&self.slices, id.name());
             if old != Some(*digest) {
                 let update = Update::Slice(id.clone(), Some((service.clone(), slice.clone())));
                 lines.push(Content::Object(change(old), update, *digest));

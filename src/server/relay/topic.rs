@@ -36,7 +36,7 @@ pub(super) struct Topic {
 #[derive(Default)]
 pub(super) struct Slices {
     pub digests: Digests,
-    pub objects: Vec<(Id, Arc<Slice>)>,
+    pub objects: Vec<(Id, Arc<Slice>, Digest)>,
 }
 
 /// The relay's watch of a Service's namespace, if it has one.
@@ -63,6 +63,8 @@ impl Topic {
             None => Presence::NoService,
         };
         self.slices_are_current = false;
+        // A replaced slice may stay only in a subscriber's backlog, where the limit counts it.
+        (self.slices.objects).retain(|(id, slice, _)| store.holds(service, id, slice));
         if (self.presence, self.spec.as_ref().map(|(spec, _)| spec)) == (presence, spec) {
             return false;
         }
@@ -79,27 +81,25 @@ impl Topic {
     /// Only a slice that is new is read.
     pub fn slices(&mut self, service: &Id, catalog: &Catalog) -> &Slices {
         if !std::mem::replace(&mut self.slices_are_current, true) {
-            let old = &self.slices;
-            let known = |id: &Id, slice| {
-                let at = old.objects.binary_search_by(|(it, _)| it.cmp(id)).ok()?;
-                Arc::ptr_eq(&old.objects[at].1, slice).then_some(old.digests[at].1)
+            let old = &self.slices.objects;
+            let known = |id: &Id, slice: &Arc<Slice>| {
+                let (_, own, digest) = &old[old.binary_search_by(|it| it.0.cmp(id)).ok()?];
+                Arc::ptr_eq(own, slice).then_some(*digest)
             };
-            let objects = catalog.store().loaded_slices(service);
-            let digests = objects.iter().map(|(id, slice)| {
-                let new = || digest(&export::slice(id, service, slice));
-                (id.name().into(), known(id, slice).unwrap_or_else(new))
-            });
+            let with_digest = |(id, slice): (Id, Arc<Slice>)| {
+                let new = || digest(&export::slice(&id, service, &slice));
+                let digest = known(&id, &slice).unwrap_or_else(new);
+                (id, slice, digest)
+            };
+            let slices = catalog.store().loaded_slices(service);
+            let objects = Vec::from_iter(slices.into_iter().map(with_digest));
+            let digests = objects
+                .iter()
+                .map(|(id, _, digest)| (id.name().into(), *digest));
             let digests = digests.collect();
             self.slices = Slices { digests, objects };
         }
         &self.slices
-    }
-
-    /// Old slices must not outlive the catalog's for a subscriber that no longer needs them.
-    pub fn drop_old_slices(&mut self) {
-        if !self.slices_are_current {
-            self.slices = Slices::default();
-        }
     }
 }
 
