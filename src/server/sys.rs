@@ -152,12 +152,12 @@ pub fn send<'a>(
 ) -> io::Result<usize> {
     let mut batch = Batch::new();
     for (peer, bytes) in messages.take(BATCH) {
-        let (name, control): (&[u8], &[u8]) = match peer {
-            Some(peer) => (&peer.name, &peer.control[..peer.control_len.into()]),
-            None => (&[], &[]),
-        };
-        let [name, control, bytes] = [name, control, bytes].map(|it| (&raw const *it).cast_mut());
-        batch.push(name, control, bytes);
+        let point = |bytes: &[u8]| (&raw const *bytes).cast_mut();
+        // Null, since an emulator reads through any other pointer whatever the length.
+        let none = std::ptr::slice_from_raw_parts_mut(std::ptr::null_mut(), 0);
+        let name = peer.map_or(none, |it| point(&it.name));
+        let control = peer.map_or(none, |it| point(&it.control[..it.control_len.into()]));
+        batch.push(name, control, point(bytes));
     }
     let (headers, len) = batch.link();
     // SAFETY: every header points into `batch` or into what is borrowed for 'a, with true
