@@ -184,6 +184,11 @@ fn damaged(whole: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<u
     })
 }
 
+#[test]
+fn an_error_with_an_answer_but_no_question_keeps_the_answer() {
+    upstream_reply(b"\0\x01\x81\x0a\0\0\0\x01\0\0\0\0\0\0\x2f\x49\x21\x49\x4b\x01\x81\0\x01\0");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(53), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -27,7 +27,8 @@ impl Reply {
             return None;
         }
         let verbatim = |code| Some(Self::verbatim(message, query, code));
-        if code == ResponseCode::FormErr {
+        let answers_no_question = is_bare && header.answers > 0 && !is_conclusive(code);
+        if code == ResponseCode::FormErr || answers_no_question {
             return verbatim(code);
         }
         if is_bare {
